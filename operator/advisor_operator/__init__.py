@@ -1,0 +1,1 @@
+"""The Kubernetes operator: renders AdvisorRoutes and injects the sidecar."""

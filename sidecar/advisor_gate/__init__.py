@@ -1,0 +1,1 @@
+"""A quality gate between an AI agent and its model."""

@@ -1,0 +1,3 @@
+from advisor_gate.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `advisor-gate` commands."""

@@ -1,0 +1,1 @@
+"""The TOML file: its schema, the routing table it resolves to, and live reload."""

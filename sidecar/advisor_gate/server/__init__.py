@@ -1,0 +1,1 @@
+"""The aiohttp side: handlers, upstream calls, holding and relaying."""
