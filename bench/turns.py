@@ -1,0 +1,64 @@
+"""One turn: what the client sends, what the models will answer, and the record of what happened."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import aiohttp
+
+from bench.clients import Protocol
+from bench.gates import Failure
+
+Verdict = Literal["APPROVE", "REDO"]
+
+
+class Piece(NamedTuple):
+    """Bytes of a stream, and when they were written or read."""
+
+    at: float
+    data: bytes
+
+
+@dataclass
+class Turn:
+    protocol: Protocol
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    conversation: int
+
+    replies: list[list[bytes]]  # The executor's events, for each call that it should get.
+    verdict: Verdict | None = None  # None: the advisor should not be asked.
+    held: bool = True
+    plans: int = 0  # Earlier plans that the gate should restore.
+    gap: float = 0  # Seconds between events.
+    finish: asyncio.Barrier | asyncio.Event | None = None  # The executor's last event waits for this.
+
+    executor_saw: list[list[bytes]] = field(default_factory=list)
+    advisor_saw: list[list[bytes]] = field(default_factory=list)
+    written: list[Piece] = field(default_factory=list)
+    read: list[Piece] = field(default_factory=list)
+    elapsed_ms: float = 0
+
+
+async def play(client: aiohttp.ClientSession, url: str, turn: Turn) -> None:
+    """Sends the turn and records the reply. Checks wait until the round is over, to stay out of its way."""
+    headers = turn.headers | {"content-length": str(len(turn.body))}
+    began = time.perf_counter()
+    try:
+        async with client.post(url + turn.path, data=_upload(turn.body), headers=headers) as response:
+            if response.status != 200:
+                raise Failure(f"HTTP {response.status}: {(await response.text())[:200]}")
+            async for data in response.content.iter_any():
+                turn.read.append(Piece(time.perf_counter(), data))
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Failure(f"{type(error).__name__}: {error}") from error
+    turn.elapsed_ms = (time.perf_counter() - began) * 1000
+
+
+async def _upload(body: bytes) -> AsyncIterator[memoryview]:
+    """In slices, because copying a huge body in one go would stall this process's other streams."""
+    for at in range(0, len(body), 2**20):
+        yield memoryview(body)[at : at + 2**20]

@@ -1,0 +1,136 @@
+"""The kinds of work, and the turns that make up a round of each."""
+
+import asyncio
+import random
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import count, cycle, islice
+from typing import Literal
+
+from bench import clients, conversations, replies
+from bench.clients import Protocol
+from bench.conversations import CONVERSATION_MARK, STYLES, TURN_MARK, Conversation, Style
+from bench.turns import Turn, Verdict
+
+KB, MB = 10**3, 10**6
+_numbers = count(1)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """
+    - held: the session has its review left, and the turn ends in a tool call.
+    - live: an earlier APPROVE has spent the session's review.
+    - approve, redo: the turn claims to be done, in a new session.
+    - restored: an earlier REDO, three steps back, has spent the review and left a plan.
+    """
+
+    kind: Literal["held", "live", "approve", "redo", "restored"]
+    size: int = 400 * KB
+    events: int = 400
+    turns: int = 24
+    protocol: Protocol = "anthropic"
+    styles: tuple[Style, ...] = STYLES
+    gap: float = 0
+    together: bool = False  # All of a round's turns are in flight at once.
+    other_plans: int = 0
+
+
+@dataclass(frozen=True)
+class _Script:
+    """One conversation, rendered once. Each turn fills in its marks."""
+
+    body: bytes
+    earlier_body: bytes  # The request three steps back.
+    call: list[bytes]
+    claim: list[bytes]
+    earlier_call: list[bytes]
+
+
+class Sessions:
+    """Makes a workload's turns for one gate."""
+
+    def __init__(self, workload: Workload, seed: int, *, gated: bool) -> None:
+        self.workload, self.seed, self.gated = workload, seed, gated
+        width = workload.turns if workload.together else len(workload.styles)
+        self.sessions = [(next(_numbers), style) for style in islice(cycle(workload.styles), width)]
+
+    def preparation(self) -> list[Turn]:
+        """The earlier turns that put the gate's store in the state that the workload needs."""
+        work, turns = self.workload, []
+        if not self.gated:
+            return []
+        if work.other_plans:
+            others = Workload("redo", 20 * KB, 50, work.other_plans, work.protocol)
+            turns += Sessions(others, self.seed, gated=True).round()
+        if work.kind in ("live", "restored"):
+            verdict: Verdict = "APPROVE" if work.kind == "live" else "REDO"
+            for number, style in self.sessions:
+                script = self._script(style)
+                events = [script.claim] if verdict == "APPROVE" else [script.claim, script.earlier_call]
+                turns.append(replace(self._turn(number, style, script.earlier_body, events), verdict=verdict))
+        return turns
+
+    def round(self) -> list[Turn]:
+        work = self.workload
+        turns = [self._next(number, style) for number, style in islice(cycle(self.sessions), work.turns)]
+        finish = asyncio.Barrier(len(turns)) if work.together and not work.gap else None
+        return [replace(turn, gap=work.gap, finish=finish) for turn in turns]
+
+    def _next(self, number: int, style: Style) -> Turn:
+        script, kind = self._script(style), self.workload.kind
+        if kind == "approve":
+            return replace(self._turn(next(_numbers), style, script.body, [script.claim]), verdict="APPROVE")
+        if kind == "redo":
+            events = [script.claim, script.call]
+            return replace(self._turn(next(_numbers), style, script.body, events), verdict="REDO")
+        if kind == "held":
+            return replace(self._turn(number, style, script.body, [script.call]), held=self.gated)
+        # A claim would be reviewed if the gate had forgotten that the review is spent.
+        turn = self._turn(number, style, script.body, [script.claim])
+        return replace(turn, held=False, plans=int(kind == "restored"))
+
+    def _script(self, style: Style) -> _Script:
+        work = self.workload
+        return _script(self.seed, work.protocol, style, work.size, work.events)
+
+    def _turn(self, number: int, style: Style, body: bytes, events: list[list[bytes]]) -> Turn:
+        protocol = self.workload.protocol
+        for mark, value in ((CONVERSATION_MARK, number), (TURN_MARK, next(_numbers))):
+            body = body.replace(mark.encode(), mark.replace("00000000", f"{value:08}").encode(), 1)
+        headers = clients.headers(protocol, style, f"5e551040-0000-4000-8000-{number:012}")
+        return Turn(protocol, clients.path(protocol, style), headers, body, number, events)
+
+
+@lru_cache(maxsize=24)
+def _script(seed: int, protocol: Protocol, style: Style, size: int, length: int) -> _Script:
+    # JSON's overhead depends on the style, so a sample finds the content that comes to `size` bytes.
+    sample = min(size, 2 * MB)
+    chars = sample
+    for _ in range(3):
+        chars = chars * sample // len(clients.body(protocol, _history(seed, style, chars)[1]))
+    earlier, now = _history(seed, style, chars * size // sample)
+
+    request = clients.request(protocol, now)
+
+    def events(step: conversations.Step) -> list[bytes]:
+        return replies.events(protocol, step, request)
+
+    rng = random.Random(f"{seed} {style.name} reply")
+    return _Script(
+        body=clients.body(protocol, now),
+        earlier_body=clients.body(protocol, earlier),
+        call=events(conversations.reply(rng, now, length, final=False)),
+        claim=events(conversations.reply(rng, now, length, final=True)),
+        earlier_call=events(now.steps[len(earlier.steps)]),
+    )
+
+
+def _history(seed: int, style: Style, chars: int) -> tuple[Conversation, Conversation]:
+    """A conversation, and the same one three steps later."""
+    rng = random.Random(f"{seed} {style.name}")
+    earlier = conversations.conversation(rng, style, chars)
+    *steps, last = (
+        conversations.working_step(rng, style, earlier.tools, n, min(600, chars // 50)) for n in range(3)
+    )
+    return earlier, earlier.then(*steps, conversations.marked(last))
