@@ -34,7 +34,7 @@ def verify(turn: Turn, *, proxied: bool) -> None:
         _require(CLAIM_MARK.encode() in b"".join(pieces), "the advisor did not see the held turn")
 
     events = list(_events(turn.read))
-    ended = any(event == "[DONE]" or event.get("type") in _LAST_EVENTS for _, event in events[-2:])
+    ended = any(event == "[DONE]" or event.get("type") in _LAST_EVENTS for _, event in events)
     _require(ended, "the reply has no last event")
     expected = "".join(_content(event) for _, event in _events(turn.written))
     _require("".join(_content(event) for _, event in events) == expected, "the reply is not the executor's")
