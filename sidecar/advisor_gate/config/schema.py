@@ -1,14 +1,16 @@
 """The shape of the TOML file. Checks that span tables are in `resolve`."""
 
 import re
+from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from advisor_gate.gate.policy import Bound, HeaderName, Policy, Settings
+from advisor_gate.protocols import base
 
-Kind = Literal["anthropic", "chat", "responses"]
+Kind = base.Kind
 Auth = Literal["passthrough", "api_key", "none"]
 KeyHeader = Literal["x_api_key", "bearer"]
 
@@ -18,6 +20,13 @@ def split_bind(bind: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError('write HOST:PORT, such as "127.0.0.1:3001"')
     return host.strip("[]"), int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _valid_bind(bind: str) -> str:

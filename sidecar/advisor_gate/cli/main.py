@@ -1,0 +1,20 @@
+"""The `advisor-gate` command. Each subcommand imports its libraries when it runs, so help is quick."""
+
+import click
+
+from advisor_gate.cli.check import check
+from advisor_gate.cli.demo import demo, scripted_agent, scripted_models
+from advisor_gate.cli.run import run
+from advisor_gate.cli.serve import serve
+
+
+@click.group(
+    commands=[serve, run, demo, check, scripted_models, scripted_agent],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="advisor-gate")
+def main() -> None:
+    """Hold an AI agent's final turn until a stronger model has reviewed it.
+
+    Start with `advisor-gate demo`, which needs no key.
+    """

@@ -1,0 +1,37 @@
+"""`advisor-gate run`."""
+
+from typing import Any, BinaryIO
+
+import click
+
+from advisor_gate.cli.options import clear_errors, configure, gate_options
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@gate_options
+@click.option("--model", metavar="ID", help="The gated model that the agent uses.  [default: the first]")
+@click.option("--log", type=click.File("ab"), metavar="FILE", help="Append the gate's log to FILE.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(command: tuple[str, ...], model: str | None, log: BinaryIO | None, **options: Any) -> None:
+    """Run COMMAND behind a gate of its own.
+
+    The gate listens on a free loopback port, and COMMAND finds it through the usual variables
+    (ANTHROPIC_BASE_URL, OPENAI_BASE_URL). Signals and the exit status are passed on. A summary of
+    the reviews goes to stderr.
+
+    \b
+      advisor-gate run --executor claude-sonnet-4-6 --advisor claude-opus-4-8 \\
+        -- claude -p "Fix the failing test"
+    """
+    import asyncio
+
+    from advisor_gate.cli.supervise import supervise
+
+    with clear_errors():
+        snapshot, files = configure(options, {"bind": "127.0.0.1:0"})
+        gate = snapshot.gates.get(model or next(iter(snapshot.gates), ""))
+        if gate is None:
+            raise click.UsageError(
+                f"--model must be a gated model: {', '.join(snapshot.gates) or 'none is set'}"
+            )
+        raise SystemExit(asyncio.run(supervise(command, snapshot, files, gate, log)))

@@ -1,0 +1,113 @@
+"""Several files, joined into the one snapshot that a request uses from start to end."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+from advisor_gate.config.errors import ConfigError
+from advisor_gate.config.resolve import MAX_FILE_BYTES, Gate, Target, Upstream, blaming, parse, resolve
+from advisor_gate.config.schema import Config, Server, State, is_loopback, split_bind
+
+Overrides = Mapping[str, object]  # [server] keys given on the command line
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    folder: Path
+    config: Config
+    data: bytes = b""
+
+    @classmethod
+    def of(cls, path: Path, data: bytes) -> "Source":
+        return cls(str(path), path.parent, parse(data, str(path)), data)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    server: Server
+    state: State
+    default: Upstream
+    gates: dict[str, Gate]
+    routes: dict[str, Target]
+    tokens: tuple[str, ...] = field(repr=False)
+    hashes: tuple[str, ...]
+    key_variables: frozenset[str]
+
+    def ungated(self, model: str) -> Target | None:
+        if model in self.routes:
+            return self.routes[model]
+        # The default provider's own key must not buy turns from a model that is there only to review.
+        if self.default.key is not None:
+            for gate in self.gates.values():
+                for judge in (gate.advisor, *gate.advisor.fallbacks):
+                    if judge.model == model != gate.executor.model and judge.upstream is self.default:
+                        return None
+        return Target(model, model, self.default)
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}; check the path") from None
+
+
+def load(paths: Sequence[Path], overrides: Overrides | None = None) -> Snapshot:
+    return combine([Source.of(path, read(path)) for path in paths], overrides or {})
+
+
+def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
+    """The first source gives [server] and [state]."""
+    files = []
+    owners: dict[str, str] = {}
+    for source in sources:
+        with blaming(source.name):
+            config = source.config
+            if not (config.models or config.routes or config.providers) and len(sources) == 1:
+                raise ConfigError("models: the file defines nothing; add a [[models]] entry")
+            files.append(resolve(config, source.folder))
+            for name in files[-1].gates:
+                if name in owners:
+                    raise ConfigError(f"models: {owners[name]} has the id {name!r} too; rename one")
+                owners[name] = source.name
+
+    first = sources[0]
+    server = first.config.server.model_copy(update=overrides)
+    with blaming(first.name):
+        tokens = _client_tokens(server)
+    gates = {name: gate for file in files for name, gate in file.gates.items()}
+    routes = {
+        name: route for file in reversed(files) for name, route in file.routes.items() if name not in gates
+    }
+    hashes = tuple(sha256(source.data).hexdigest() for source in sources)
+    variables = frozenset(
+        p.api_key_env for s in sources for p in s.config.providers.values() if p.api_key_env
+    )
+    return Snapshot(server, state_of(first), files[0].default, gates, routes, tokens, hashes, variables)
+
+
+def state_of(source: Source) -> State:
+    """[state], with the files that it names found from the config's folder."""
+    state = source.config.state
+    paths = {name: getattr(state, name) for name in ("password_file", "ca_file")}
+    found = {name: str(source.folder / Path(path).expanduser()) for name, path in paths.items() if path}
+    return state.model_copy(update=found)
+
+
+def _client_tokens(server: Server) -> tuple[str, ...]:
+    variable = server.client_tokens_env
+    if variable is None:
+        if not is_loopback(split_bind(server.bind)[0]):
+            raise ConfigError(
+                "server.bind: anyone who reaches this address could spend the gate's keys; "
+                "bind to 127.0.0.1, or set server.client_tokens_env"
+            )
+        return ()
+    tokens = tuple(os.environ.get(variable, "").replace(",", " ").split())
+    if not tokens:
+        raise ConfigError(f"server.client_tokens_env: {variable} is empty; set it to comma-separated tokens")
+    return tokens

@@ -1,0 +1,65 @@
+"""A conversation in no protocol's terms. Every decision works on these types."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+EntryKind = Literal["system", "user", "assistant", "call", "result", "feedback"]
+
+
+class Entry(Struct, frozen=True, gc=False, array_like=True):
+    """One readable piece of a message. Thinking, signatures and cache marks make no entry."""
+
+    kind: EntryKind
+    text: str
+    name: str = ""  # a call's tool, or "error" on a result that failed
+    id: str = ""  # pairs a call with its result, or tells one attachment from another
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input: int = 0  # cached tokens included
+    output: int = 0
+    cached: int = 0
+
+
+class Ending(Struct, gc=False):
+    """How a turn ended: all that most decisions need, and cheap to learn from a stream."""
+
+    called: bool = False  # it waits for the client to run a tool
+    interrupted: bool = False  # a token limit, pause, refusal or compaction: no claim to be done
+    usage: Usage = Usage()
+
+
+class History:
+    """A request's messages, each decoded only when a decision first looks at it."""
+
+    def __init__(self, messages: Sequence[Raw], read: Callable[[Raw], list[Entry]]) -> None:
+        self.messages = messages
+        self.read = read
+        self._decoded: dict[int, list[Entry]] = {}
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def __getitem__(self, index: int) -> list[Entry]:
+        entries = self._decoded.get(index)
+        if entries is None:
+            entries = self._decoded[index] = self.read(self.messages[index])
+        return entries
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def followed_by(self, reply: Sequence[Raw]) -> "History":
+        longer = History([*self.messages, *reply], self.read)
+        longer._decoded = self._decoded.copy()
+        return longer
+
+
+def is_assistant(message: list[Entry]) -> bool:
+    return bool(message) and message[0].kind in ("assistant", "call")
+
+
+def visible_text(entries: Sequence[Entry]) -> str:
+    return "\n".join(entry.text for entry in entries if entry.kind == "assistant")

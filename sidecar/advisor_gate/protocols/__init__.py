@@ -1,0 +1,10 @@
+"""The wire formats, each behind the interface in `base`."""
+
+from advisor_gate.protocols.anthropic import Anthropic
+from advisor_gate.protocols.base import Protocol
+from advisor_gate.protocols.chat import Chat
+from advisor_gate.protocols.responses import Responses
+
+__all__ = ["PROTOCOLS", "Protocol"]
+
+PROTOCOLS: dict[str, Protocol] = {protocol.kind: protocol for protocol in (Anthropic(), Chat(), Responses())}

@@ -1,0 +1,279 @@
+"""The Anthropic Messages API."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
+
+from advisor_gate.gate.conversation import Entry, EntryKind, Usage
+from advisor_gate.gate.memory import Redo
+from advisor_gate.protocols import rawjson, sse
+from advisor_gate.protocols.base import NO_TEXT, NOT_RUN, Protocol
+from advisor_gate.protocols.rawjson import ABSENT, Malformed, count, decode, decode_or, raw
+from advisor_gate.protocols.reply import Reply
+from advisor_gate.protocols.request import Request
+
+_INTERRUPTIONS = ("max_tokens", "pause_turn", "refusal", "compaction", "model_context_window_exceeded")
+_THINKING = ("thinking", "redacted_thinking")
+_ROLES: dict[str, EntryKind] = {"user": "user", "assistant": "assistant", "system": "system"}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    405: "invalid_request_error",
+    408: "timeout_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    529: "overloaded_error",
+}
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    tool_use_id: str = ""
+    is_error: bool | None = None
+    input: Raw = ABSENT
+    content: Raw = ABSENT
+    source: Raw = ABSENT
+    cache_control: Raw = ABSENT
+
+
+class _Message(Struct, gc=False):
+    role: str = ""
+    content: str | list[_Block] = ""
+
+
+class _RawMessage(Struct):
+    role: str = ""
+    content: str | list[rawjson.Object] = ""
+
+
+class _Body(Struct):
+    model: Raw = ABSENT
+    content: Raw = ABSENT
+    stop_reason: str | None = None
+    usage: Any = None
+    error: Any = None
+
+
+class _Delta(Struct, gc=False):
+    stop_reason: str | None = None
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    partial_json: str | None = None
+    citation: Raw = ABSENT
+
+
+class _Event(Struct, gc=False):
+    type: str = ""
+    index: int = 0
+    delta: _Delta | None = None
+    message: Raw = ABSENT
+    content_block: Raw = ABSENT
+    usage: Any = None
+    error: Any = None
+
+
+class _Typed(Struct, gc=False):
+    type: str | None = None
+
+
+_BLOCK, _BODY, _EVENT = Decoder(_Block), Decoder(_Body), Decoder(_Event)
+_MESSAGE, _RAW_MESSAGE = Decoder(_Message), Decoder(_RawMessage)
+_CONTENT: Decoder[str | list[_Block] | None] = Decoder(str | list[_Block] | None)
+_TYPED, _TYPED_LIST = Decoder(_Typed), Decoder(list[_Typed])
+
+
+class _Reply(Reply):
+    deltas = (b"event: content_block_delta\n",)
+    known_events = ("error", "message_start", "message_delta", "message_stop", "content_block_")
+
+    _started = False
+    _usage: Mapping[str, Any] = {}
+
+    def _read_event(self, block: bytes, data: bytes) -> bytes:
+        event = self._decode(_EVENT, block, data)
+        if event is None:
+            return block
+        kind = event.type or sse.name(block)
+        self.progress += kind != "ping"
+        if kind == "message_start":
+            message = decode(_BODY, event.message)
+            self._started = True
+            self._note(None, message.usage)
+            return self._renamed(block, data, message.model, "message", "model")
+        if kind == "content_block_start":
+            self.ending.called |= decode(_TYPED, event.content_block).type == "tool_use"
+        elif kind == "message_delta":
+            self._note(event.delta.stop_reason if event.delta else None, event.usage)
+        elif kind == "message_stop":
+            self.finished = self._started
+        elif kind == "error":
+            self._fail(event.error)
+        return block
+
+    def _read_body(self, body: bytes) -> Raw:
+        message = decode(_BODY, body)
+        if message.error:
+            self._fail(message.error)
+        else:
+            self.ending.called = any(b.type == "tool_use" for b in decode(_TYPED_LIST, message.content))
+            self._note(message.stop_reason, message.usage)
+        return message.model
+
+    def _note(self, stop_reason: str | None, usage: Any) -> None:
+        self.ending.interrupted |= stop_reason in _INTERRUPTIONS
+        if isinstance(usage, dict):
+            # Each count is a running total, and a later event may leave some out.
+            usage = self._usage = {**self._usage, **{name: n for name, n in usage.items() if n}}
+            cached = count(usage, "cache_read_input_tokens")
+            fresh = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens")
+            self.ending.usage = Usage(fresh + cached, count(usage, "output_tokens"), cached)
+
+    def _unwrap(self, body: bytes) -> list[Raw]:
+        return [raw({"role": "assistant", "content": decode(_BODY, body).content})]
+
+    def _assemble(self, sent: bytes) -> list[Raw]:
+        starts: dict[int, Raw] = {}
+        deltas: dict[int, list[_Delta]] = defaultdict(list)
+        for event in self._events(_EVENT, sent):
+            if event.type == "content_block_delta" and event.delta:
+                deltas[event.index].append(event.delta)
+            elif event.type == "content_block_start":
+                starts[event.index] = event.content_block
+        if not deltas.keys() <= starts.keys():
+            raise Malformed("a content block has deltas but no start")
+        blocks = [_whole_block(start, deltas[index]) for index, start in starts.items()]
+        return [raw({"role": "assistant", "content": blocks})]
+
+
+def _whole_block(start: Raw, deltas: list[_Delta]) -> dict[str, object]:
+    first = decode(rawjson.OBJECT, start)
+    block: dict[str, object] = dict(first)
+    for field in ("text", "thinking", "signature"):
+        if more := "".join([getattr(delta, field) or "" for delta in deltas]):
+            begun = decode_or(_CONTENT, first.get(field, ABSENT), None)
+            block[field] = begun + more if isinstance(begun, str) else more
+    if arguments := "".join([delta.partial_json or "" for delta in deltas]).strip():
+        parsed = decode_or(rawjson.OBJECT, arguments.encode(), None)
+        block["input"] = {"unparsed": arguments} if parsed is None else parsed
+    if citations := [delta.citation for delta in deltas if delta.citation is not ABSENT]:
+        block["citations"] = citations
+    return block
+
+
+def _block_entry(kind: EntryKind, block: _Block) -> Entry:
+    if block.type == "text":
+        return Entry(kind, block.text)
+    if block.type.endswith("tool_use"):
+        return Entry("call", rawjson.readable(block.input), block.name, block.id)
+    if block.type.endswith("tool_result"):
+        return Entry("result", _result_text(block), "error" if block.is_error else "", block.tool_use_id)
+    if block.type == "compaction":
+        return Entry(kind, _result_text(block))
+    return Entry(kind, f"({block.type})", id=rawjson.fingerprint(block.source, block.content))
+
+
+def _result_text(block: _Block) -> str:
+    try:
+        content = decode(_CONTENT, block.content)
+    except Malformed:  # server tools answer with objects of their own
+        return "(fetched page)" if block.type == "web_fetch_tool_result" else rawjson.readable(block.content)
+    if isinstance(content, list):
+        return "\n".join([part.text if part.type == "text" else f"({part.type})" for part in content])
+    return content or ""
+
+
+def _has_cache_mark(message: Raw) -> bool:
+    content = decode_or(_MESSAGE, message, _Message()).content
+    return isinstance(content, list) and any(block.cache_control != ABSENT for block in content)
+
+
+def _raw_blocks(message: Raw) -> list[rawjson.Object]:
+    content = decode(_RAW_MESSAGE, message).content
+    blocks = [{"type": raw("text"), "text": raw(content)}] if isinstance(content, str) else content
+    # The client may already use every cache mark that the API allows.
+    return [{name: value for name, value in block.items() if name != "cache_control"} for block in blocks]
+
+
+class Anthropic(Protocol):
+    kind = "anthropic"
+    endpoint = "/v1/messages"
+    base_path = ""
+    review_headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
+    reply = _Reply
+
+    def _entries(self, message: Raw) -> list[Entry]:
+        decoded = decode(_MESSAGE, message)
+        return self._content_entries(_ROLES.get(decoded.role, "system"), decoded.content)
+
+    def _content_entries(self, kind: EntryKind, content: str | list[_Block] | None) -> list[Entry]:
+        if not isinstance(content, list):
+            return [Entry(kind, content)] if content else []
+        return [
+            _block_entry(kind, block)
+            for block in content
+            if block.text or (block.type != "text" and block.type not in _THINKING)
+        ]
+
+    def instructions(self, request: Request) -> list[Entry]:
+        return self._content_entries("system", decode_or(_CONTENT, request.get("system"), None))
+
+    def offers_tools(self, request: Request) -> bool:
+        return any(tool.type in (None, "custom") for tool in decode_or(_TYPED_LIST, request.get("tools"), []))
+
+    def caches_before_the_end(self, request: Request) -> bool:
+        marked = map(_has_cache_mark, reversed(request.history.messages[-3:]))
+        return not next(marked, True) and any(marked)
+
+    def redo(self, request: Request, discarded: list[Raw], feedback: str) -> Redo:
+        messages = request.history.messages
+        at, replaces, blocks = len(messages), 0, _raw_blocks(discarded[0])
+        if messages and decode(_MESSAGE, messages[-1]).role == "assistant":
+            blocks = _raw_blocks(messages[-1]) + blocks
+            if any(entry.kind == "call" for entry in request.history[at - 1]):
+                replaces = 1  # a resumed pause: the server tool's call and result share one message
+            else:
+                at -= 1  # a prefill stays last, because the client expects its continuation
+
+        read = [decode(_BLOCK, encode(block)) for block in blocks]
+        answered = {block.tool_use_id for block in read}
+        kept = [
+            (block, fields)
+            for block, fields in zip(read, blocks, strict=True)
+            if (block.type != "text" or block.text.strip())
+            and (not block.type.endswith("_tool_use") or block.id in answered)
+        ]
+        turn: list[object] = [fields for _, fields in kept]
+        if not kept or kept[-1][0].type in _THINKING:
+            turn.append({"type": "text", "text": NO_TEXT})
+        results = [
+            {"type": "tool_result", "tool_use_id": block.id, "content": NOT_RUN, "is_error": True}
+            for block in read
+            if block.type == "tool_use"
+        ]
+        notes = [*results, {"type": "text", "text": feedback}] if results else feedback
+        added = (encode({"role": "assistant", "content": turn}), encode({"role": "user", "content": notes}))
+        return Redo(at, added, replaces)
+
+    def review_request(self, system: str, transcript: str, max_tokens: int) -> dict[str, object]:
+        messages = [{"role": "user", "content": transcript}]
+        return {"max_tokens": max_tokens, "system": system, "messages": messages}
+
+    def ping(self, headers: Mapping[str, str]) -> bytes:
+        return sse.event(b'{"type": "ping"}', "ping")
+
+    def error_body(self, status: int, message: str) -> bytes:
+        error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
+        return encode({"type": "error", "error": error})
+
+    def error_event(self, status: int, message: str) -> bytes:
+        return sse.event(self.error_body(status, message), "error")

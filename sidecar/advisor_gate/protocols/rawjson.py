@@ -1,0 +1,111 @@
+"""Reading and editing JSON without re-encoding it, so that what we don't touch stays byte for byte."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.json import Decoder
+from xxhash import xxh3_128_hexdigest
+
+T = TypeVar("T")
+D = TypeVar("D")
+Bytes = bytes | bytearray
+Object = dict[str, Raw]
+
+ABSENT = Raw(b"null")
+OBJECT = Decoder(Object)
+ARRAY = Decoder(list[Raw])
+_ANY = Decoder()
+_MEMBER_START = re.compile(rb'\s*[{,]\s*"(?:[^"\\]++|\\.)*+"\s*:\s*')
+_OBJECT_END = re.compile(rb"\s*\}")
+# Whole escapes are consumed in order, so that an escaped backslash never starts a false one.
+_ESCAPE = re.compile(
+    rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
+)
+
+
+class Malformed(ValueError):
+    """The bytes are not what the protocol promises. The message says how."""
+
+
+def lone_surrogate(data: Bytes) -> re.Match[bytes] | None:
+    return next((found for found in _ESCAPE.finditer(data) if found[1]), None)
+
+
+def _mend(data: bytes) -> bytes:
+    """Replaces what is not Unicode with stand-ins of the same length, so that offsets still hold."""
+    text = re.sub("[\udc80-\udcff]", "?", data.decode(errors="surrogateescape"))
+    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], text.encode())
+
+
+def decode(decoder: Decoder[T], data: Bytes | Raw) -> T:
+    """Models do emit half a character, and such a reply must still be judged and served."""
+    try:
+        try:
+            return decoder.decode(data)
+        except msgspec.ValidationError:
+            raise
+        except ValueError:
+            return decoder.decode(_mend(bytes(data)))
+    except ValueError as error:
+        raise Malformed(str(error)) from None
+    except RecursionError:
+        raise Malformed("JSON is nested too deeply") from None
+
+
+def decode_or(decoder: Decoder[T], data: Bytes | Raw, default: D) -> T | D:
+    try:
+        return decode(decoder, data)
+    except Malformed:
+        return default
+
+
+def raw(value: object) -> Raw:
+    return Raw(msgspec.json.encode(value))
+
+
+def readable(data: bytes | Raw) -> str:
+    """JSON in one spelling, whatever the sender's. What Python cannot hold (1e999) stays as written."""
+    try:
+        return msgspec.json.encode(_ANY.decode(data), order="sorted").decode()
+    except (ValueError, RecursionError):
+        return bytes(data).decode(errors="replace")
+
+
+def fingerprint(*values: Raw) -> str:
+    return xxh3_128_hexdigest("".join(map(readable, values)).encode())
+
+
+def count(usage: Any, *path: str) -> int:
+    """A token count. Servers differ in what they report, and no turn fails over that."""
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return usage if isinstance(usage, int) and 0 <= usage < 2**53 else 0
+
+
+def spans(document: Bytes, members: Object) -> dict[str, tuple[int, int]]:
+    """Where each value of `members`, as decoded from `document`, lies in it."""
+    found, at = {}, 0
+    for name, value in members.items():
+        start = _MEMBER_START.match(document, at)
+        if start is None or not document.startswith(value, start.end()):
+            raise Malformed("a key appears twice in one object")
+        at = start.end() + len(value)
+        found[name] = (start.end(), at)
+    if members and not _OBJECT_END.match(document, at):
+        raise Malformed("a key appears twice in one object")
+    return found
+
+
+def splice(document: bytes, path: Sequence[str], value: bytes) -> bytes:
+    """Replaces the value at `path`, if there is one."""
+    start, end, mended = 0, len(document), _mend(document)
+    for name in path:
+        inner = mended[start:end]
+        span = spans(inner, decode(OBJECT, inner)).get(name)
+        if span is None:
+            return document
+        start, end = start + span[0], start + span[1]
+    return document[:start] + value + document[end:]

@@ -1,0 +1,97 @@
+"""The answer to one client. Nothing reaches it except through this class."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from advisor_gate.protocols import Protocol
+from advisor_gate.server.errors import GateError
+from advisor_gate.server.upstream import end_to_end
+from advisor_gate.telemetry import metrics
+
+_PING_SECONDS = 10
+
+
+class Client:
+    def __init__(self, http: web.BaseRequest, protocol: Protocol) -> None:
+        self.http, self.protocol = http, protocol
+        self.response: web.StreamResponse | None = None
+        self.target: str | None = None  # for x-gateway-routed-model
+        self.source: str | None = None  # for x-gateway-route-source
+        self.error: GateError | None = None
+        self._pings: asyncio.TimerHandle | asyncio.Task[None] | None = None
+
+    def _headers(self, upstream: Mapping[str, str]) -> CIMultiDict[str]:
+        headers = end_to_end(upstream)
+        for name, value in (("x-gateway-routed-model", self.target), ("x-gateway-route-source", self.source)):
+            if value is None:
+                headers.popall(name, None)
+            else:
+                headers[name] = value
+        return headers
+
+    def keep_alive_after(self, seconds: float) -> None:
+        """Clients give up on a request that gets no headers. Held content stays held."""
+
+        def start() -> None:
+            self._pings = asyncio.create_task(self._ping(min(seconds, _PING_SECONDS)))
+
+        self._pings = asyncio.get_running_loop().call_later(seconds, start)
+
+    async def _ping(self, interval: float) -> None:
+        headers = self._headers({"content-type": "text/event-stream", "cache-control": "no-cache"})
+        headers["x-gateway-route-source"] = "advisor_held"
+        response = self.response = web.StreamResponse(headers=headers)
+        with suppress(ConnectionError):
+            await response.prepare(self.http)
+            while True:
+                await response.write(self.protocol.ping(self.http.headers))
+                await asyncio.sleep(interval)
+
+    def stop_pings(self) -> None:
+        if self._pings is not None:
+            self._pings.cancel()
+
+    async def open(self, status: int, headers: Mapping[str, str]) -> web.StreamResponse:
+        """The stream to write events to. If pings have opened it, its headers are long gone."""
+        self.stop_pings()
+        if self.response is None:
+            self.response = web.StreamResponse(status=status, headers=self._headers(headers))
+            await self.response.prepare(self.http)
+        return self.response
+
+    async def send(
+        self, status: int, headers: Mapping[str, str], body: bytes, *, events: bool = False
+    ) -> None:
+        """A whole answer. `events` says that it would fit into a stream that pings have opened."""
+        self.stop_pings()
+        if self.response is None:
+            self.response = web.Response(status=status, headers=self._headers(headers), body=body)
+            await self.response.prepare(self.http)
+            await self.response.write_eof()
+        elif events:
+            await self.response.write_eof(body)
+        else:
+            detail = body[:2000].decode(errors="replace") if status >= 300 else ""
+            problem = f"the executor answered {status} with no stream"
+            raise GateError(status if status >= 400 else 502, problem, retry=True, detail=detail)
+
+    def fail(self, error: GateError) -> None:
+        self.stop_pings()
+        self.error = error
+        metrics.series(metrics.ERRORS, error.status).inc()
+
+    async def send_error(self, error: GateError) -> None:
+        if self.response is not None:
+            return await self.response.write_eof(self.protocol.error_event(error.status, str(error)))
+        headers = {"content-type": "application/json"}
+        if not error.retry:
+            headers["x-should-retry"] = "false"
+        if error.status == 503:
+            headers["retry-after"] = "1"
+        if error.status == 401:
+            headers["www-authenticate"] = 'Basic realm="advisor-gate"'
+        return await self.send(error.status, headers, self.protocol.error_body(error.status, str(error)))

@@ -1,0 +1,69 @@
+"""One client request, and the calls to the executor that it leads to."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec import Raw
+from multidict import CIMultiDict
+
+from advisor_gate.config.load import Snapshot
+from advisor_gate.config.resolve import Target
+from advisor_gate.protocols.request import Request
+from advisor_gate.server.capacity import Share
+from advisor_gate.server.client import Client
+from advisor_gate.server.relay import Answer
+from advisor_gate.server.upstream import Prepared, Upstreams, forwarded_headers
+from advisor_gate.server.watchdog import Watchdog
+from advisor_gate.telemetry.traces import NO_SPAN, Span
+
+
+@dataclass(slots=True)
+class Exchange:
+    snapshot: Snapshot
+    upstreams: Upstreams
+    client: Client
+    client_id: str
+    headers: CIMultiDict[str]  # the caller's, less its client token
+    request: Request
+    share: Share
+    received: float  # by time.perf_counter
+
+    def live_watchdog(self) -> Watchdog:
+        return Watchdog("the turn", 502, ("live_idle_ms", self.snapshot.server.live_idle_ms))
+
+    async def call(
+        self, first: Target, messages: Sequence[Raw] | None = None, span: Span = NO_SPAN
+    ) -> Answer:
+        request, path = self.request, self.client.http.rel_url.raw_path_qs
+
+        def prepare(target: Target) -> Prepared:
+            headers = forwarded_headers(self.headers, target.upstream, first.upstream)
+            span.propagate(headers)
+            return path, headers, request.rewritten(target.model, messages)
+
+        target, response = await self.upstreams.call(first, prepare)
+        if self.client.target is not None:
+            self.client.target = target.name
+        # A client that resumes adopts the name in the reply, so a gated model's must never be another.
+        rename = request.model in self.snapshot.gates or target.model != request.model
+        return Answer(target, response, request.stream, request.model if rename else None, self.share)
+
+    async def stream(
+        self,
+        target: Target,
+        messages: Sequence[Raw] | None = None,
+        span: Span = NO_SPAN,
+        on_finished: Callable[[Answer], Awaitable[None]] | None = None,
+        keep: int = 0,
+    ) -> Answer:
+        async with self.live_watchdog() as watchdog:
+            with await self.call(target, messages, span) as answer:
+                await answer.relay(self.client, watchdog, on_finished and (lambda: on_finished(answer)), keep)
+        return answer
+
+    async def probe(self, target: Target, messages: Sequence[Raw] | None = None) -> None:
+        """For a request that is no turn, such as a token count: its answer is relayed unread."""
+        async with self.live_watchdog() as watchdog:
+            with await self.call(target, messages) as answer:
+                await answer.read_whole(watchdog)
+                await answer.replay(self.client)

@@ -1,0 +1,99 @@
+"""Starting the gate, following its config, and stopping without dropping a request."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from aiohttp import web
+
+from advisor_gate.config.errors import ConfigError
+from advisor_gate.config.load import Snapshot
+from advisor_gate.config.reload import ConfigFiles
+from advisor_gate.config.schema import split_bind
+from advisor_gate.server.gateway import Gateway
+from advisor_gate.state.store import StoreError
+from advisor_gate.telemetry import metrics
+from advisor_gate.telemetry.log import capture_library_logs, log
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+@asynccontextmanager
+async def _listen(key: str, bind: str, handler: Handler) -> AsyncIterator[tuple[web.TCPSite, str]]:
+    # Cancelling the handler when its client leaves is what cancels the upstream calls.
+    server = web.Server(
+        handler, handler_cancellation=True, access_log=None, max_field_size=2**16, read_bufsize=2**18
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        site = web.TCPSite(runner, *split_bind(bind), backlog=2048)
+        try:
+            await site.start()
+        except OSError as error:
+            raise ConfigError(
+                f"server.{key}: cannot listen on {bind}: {error.strerror}; choose another"
+            ) from None
+        host, port = runner.addresses[0][:2]
+        yield site, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def running(snapshot: Snapshot, files: ConfigFiles | None) -> AsyncIterator[str]:
+    """Serves at the URL that it yields until the block ends, then drains."""
+    capture_library_logs()
+    async with AsyncExitStack() as stack:
+        gateway, settings, metrics_url = Gateway(snapshot), snapshot.server, None
+        stack.push_async_callback(gateway.close)
+        site, url = await stack.enter_async_context(_listen("bind", settings.bind, gateway.handle))
+        if settings.metrics_bind:
+            probes = _listen("metrics_bind", settings.metrics_bind, gateway.handle_probe)
+            _, metrics_url = await stack.enter_async_context(probes)
+        log("listening", url=url, metrics_url=metrics_url, models=list(snapshot.gates))
+        gc.freeze()  # what start-up made lives for ever, so no collection need look at it again
+        if files:
+            stack.callback(asyncio.create_task(_follow(files, gateway)).cancel)
+        yield url
+        await _drain(gateway, site)
+
+
+async def _drain(gateway: Gateway, site: web.TCPSite) -> None:
+    gateway.capacity.draining = True
+    await site.stop()
+    log("draining", requests=gateway.capacity.requests)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(gateway.snapshot.server.drain_timeout_ms / 1000):
+            while gateway.capacity.requests or gateway.background.tasks:
+                await asyncio.sleep(0.02)
+    log("stopped", unfinished=gateway.capacity.requests)
+
+
+async def _follow(files: ConfigFiles, gateway: Gateway) -> None:
+    reported: set[str] = set()
+
+    def apply() -> None:
+        nonlocal reported
+        problems = set(files.refused.values())
+        try:
+            if files.snapshot is not gateway.snapshot:
+                gateway.adopt(files.snapshot)
+                metrics.series(metrics.CONFIG_RELOADS, "applied").inc()
+                log("config_applied", config=files.snapshot.hashes)
+            files.save()
+        except StoreError as error:
+            problems.add(f"state: {error}")
+        except OSError as error:
+            log("last_good_not_saved", error=str(error))
+        for problem in problems - reported:
+            metrics.series(metrics.CONFIG_RELOADS, "refused").inc()
+            log("config_refused", error=problem)
+        metrics.CONFIG_REFUSED.set(len(problems))
+        reported = problems
+
+    apply()
+    async for _ in files.changes():
+        files.refresh()
+        apply()

@@ -1,0 +1,121 @@
+"""Calls to providers: which headers go where, and when a fallback is tried."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import lru_cache
+
+from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
+from multidict import CIMultiDict
+from yarl import URL
+
+from advisor_gate.config.resolve import Target, Upstream
+from advisor_gate.server.errors import GateError
+from advisor_gate.telemetry import metrics
+
+Pieces = Sequence[bytes | memoryview]
+Prepared = tuple[str, CIMultiDict[str], Pieces]  # the path with its query, the headers, the body
+
+CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_ACCOUNT = (*CREDENTIALS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id")
+# These describe one connection or one encoding of the body, and we make our own.
+_PER_HOP = (
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "content-length", "content-encoding"),
+)
+_NOT_FORWARDED = ("host", "expect", "x-gateway-token")
+# Any other header might be a secret that was meant for the first origin alone.
+_HARMLESS = ("accept", "anthropic-beta", "anthropic-version", "openai-beta", "user-agent", "traceparent")
+_JOIN_BYTES, _SLICE_BYTES = 2**16, 2**20
+
+
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in (*kept.get("connection", "").replace(",", " ").split(), *_PER_HOP):
+        kept.popall(name, None)
+    return kept
+
+
+def own_headers(upstream: Upstream, headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    headers["content-type"] = "application/json"
+    headers["accept-encoding"] = "identity"
+    headers.update(upstream.headers)
+    if upstream.key is not None:
+        key = upstream.key.get()
+        headers.update({"authorization": f"Bearer {key}"} if upstream.bearer else {"x-api-key": key})
+    return headers
+
+
+def forwarded_headers(caller: Mapping[str, str], upstream: Upstream, first: Upstream) -> CIMultiDict[str]:
+    """The caller's credential goes only to a passthrough provider at the origin of its first choice."""
+    if upstream.origin != first.origin:
+        return own_headers(
+            upstream, CIMultiDict({name: caller[name] for name in _HARMLESS if name in caller})
+        )
+    headers = end_to_end(caller)
+    for name in _NOT_FORWARDED if upstream.auth == "passthrough" else _NOT_FORWARDED + _ACCOUNT:
+        headers.popall(name, None)
+    return own_headers(upstream, headers)
+
+
+@lru_cache(maxsize=256)
+def _url(base_url: str, path: str) -> URL:
+    return URL(base_url + path, encoded=True)
+
+
+async def _slices(pieces: Pieces) -> AsyncIterator[memoryview]:
+    for piece in pieces:
+        view = memoryview(piece)
+        for at in range(0, len(view), _SLICE_BYTES):
+            yield view[at : at + _SLICE_BYTES]
+
+
+class Upstreams:
+    def __init__(self) -> None:
+        # aiohttp's defaults suit a browser: a total timeout, 100 connections and shared cookies.
+        self._http = ClientSession(
+            connector=TCPConnector(limit=0),
+            timeout=ClientTimeout(total=None, sock_connect=15),
+            cookie_jar=DummyCookieJar(),
+            max_line_size=2**16,
+            max_field_size=2**16,
+        )
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def call(
+        self, first: Target, prepare: Callable[[Target], Prepared]
+    ) -> tuple[Target, ClientResponse]:
+        """The first answer that is not a 429 or 5xx, or else the last target's. The caller releases it."""
+        for target in (first, *first.fallbacks)[:-1]:
+            try:
+                response = await self._post(target.upstream, *prepare(target))
+            except GateError:
+                continue
+            if response.status != 429 and response.status < 500:
+                return target, response
+            response.release()
+        last = first.fallbacks[-1] if first.fallbacks else first
+        return last, await self._post(last.upstream, *prepare(last))
+
+    async def _post(
+        self, upstream: Upstream, path: str, headers: CIMultiDict[str], body: Pieces
+    ) -> ClientResponse:
+        size = sum(map(len, body))
+        headers["content-length"] = str(size)
+        try:
+            response = await self._http.post(
+                _url(upstream.base_url, path.removeprefix(upstream.protocol.base_path)),
+                headers=headers,
+                # A large body goes out as views of the client's, with no second copy in memory.
+                data=b"".join(body) if size <= _JOIN_BYTES else _slices(body),
+                allow_redirects=False,
+                ssl=upstream.tls,
+                proxy=upstream.proxy,
+            )
+        except (ClientError, OSError) as error:
+            metrics.series(metrics.UPSTREAM_RESPONSES, upstream.name, "unreachable").inc()
+            cause = getattr(error, "certificate_error", None) or getattr(error, "strerror", None)
+            reason = f"cannot reach {upstream.origin}: {cause or type(error).__name__}"
+            raise GateError(502, reason, retry=True) from None
+        metrics.series(metrics.UPSTREAM_RESPONSES, upstream.name, response.status).inc()
+        return response

@@ -1,0 +1,38 @@
+"""One entry of the review trail. This is a stored format: add fields with defaults, and remove none."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from advisor_gate.gate.conversation import Usage
+
+# Bounds an entry, and with `keep_reviews` the whole trail.
+MAX_TEXT_CHARS = 8000
+
+Outcome = Literal["decided", "timeout", "oversized", "upstream_error", "invalid_reply", "budget_exhausted"]
+
+
+class Review(Struct, frozen=True, kw_only=True):
+    id: str
+    time: float  # seconds since the epoch
+    route: str  # the gated model's id
+    session: str | None = None
+    client: str = ""  # a digest of the client token, if the gate has tokens
+    mode: str = "enforce"
+    trigger: str
+    outcome: Outcome
+    verdict: Literal["approve", "redo"] | None = None
+    plan: str = ""
+    held_text: str = ""
+    error: str = ""
+    advisor: str = ""
+    latency_ms: int = 0
+    advisor_tokens: Usage = Usage()
+    held_tokens: Usage = Usage()  # discarded, if the verdict is "redo" and the mode is "enforce"
+
+
+def clipped(text: str) -> str:
+    if len(text) <= MAX_TEXT_CHARS:
+        return text
+    half = MAX_TEXT_CHARS // 2 - 32
+    return f"{text[:half]}\n[cut {len(text) - 2 * half} characters]\n{text[-half:]}"

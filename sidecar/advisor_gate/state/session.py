@@ -1,0 +1,108 @@
+"""What the store holds for one request: its budget, and the REDOs of its conversation."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeVar
+
+from msgspec import DecodeError, Raw, msgpack
+
+from advisor_gate.gate import budget, memory
+from advisor_gate.gate.budget import Ledger
+from advisor_gate.gate.conversation import History
+from advisor_gate.gate.memory import Redo, Undelivered
+from advisor_gate.state.store import Store, StoreError
+
+T = TypeVar("T")
+_LEDGER, _POSITIONS, _REDO = msgpack.Decoder(Ledger), msgpack.Decoder(set[int]), msgpack.Decoder(Redo)
+_UNTOUCHED = Ledger()
+
+
+class Compute(Protocol):
+    """Runs work that grows with the request, where it stalls no other."""
+
+    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
+
+
+def _decode(decoder: msgpack.Decoder[T], value: bytes) -> T:
+    try:
+        return decoder.decode(value)
+    except (DecodeError, TypeError) as error:
+        raise StoreError(f"a stored value is damaged: {error}") from None
+
+
+class Session:
+    """With no `budget_key` the ledger lives only here, as the budget of this one request."""
+
+    def __init__(
+        self,
+        store: Store,
+        history: History,
+        owner: str,
+        budget_key: str | None,
+        bindings: Callable[[], list[str]],
+    ) -> None:
+        self._store, self._history, self._owner = store, history, owner
+        self._budget_key, self._bindings = budget_key, bindings
+        self.ledger = _UNTOUCHED
+        self.redos: list[Redo] = []
+        self.retrying: Undelivered | None = None  # this very request was sent back, and its re-run failed
+
+    async def load(self, compute: Compute) -> None:
+        index_key = memory.index_key(self._owner, self._history)
+        keys = [key for key in (self._budget_key, index_key) if key]
+        found = dict(zip(keys, await self._store.get(keys), strict=True)) if keys else {}
+        if ledger := found.get(self._budget_key or ""):
+            self.ledger = _decode(_LEDGER, ledger)
+        index = found.get(index_key or "")
+        undelivered = self.ledger.undelivered
+        if not index and not undelivered:
+            return
+
+        positions = _decode(_POSITIONS, index) if index else set()
+        wanted = positions | {undelivered.redo.at} if undelivered else positions
+        prefixes = await compute(lambda: memory.prefixes(self._history, wanted))
+        keys = [
+            key
+            for at in positions & prefixes.keys()
+            for key in self._redo_keys(self._history, at, prefixes[at])
+        ]
+        redos = [_decode(_REDO, value) for value in await self._store.get(keys) if value] if keys else []
+        by_position = {redo.at: redo for redo in redos}
+        if (
+            undelivered
+            and prefixes.get(at := undelivered.redo.at) == undelivered.prefix
+            and at not in by_position
+        ):
+            by_position[at] = undelivered.redo
+            self.retrying = undelivered if undelivered.request_length == len(self._history) else None
+        self.redos = list(by_position.values())
+
+    async def change(self, step: Callable[[Ledger], tuple[Ledger, T]]) -> T:
+        """Applies one of the rules in `gate.budget` atomically."""
+
+        def apply(stored: bytes | None) -> tuple[bytes | None, tuple[Ledger, T]]:
+            before = _decode(_LEDGER, stored) if stored else _UNTOUCHED
+            after, result = step(before)
+            return None if after is before else msgpack.encode(after), (after, result)
+
+        key = self._budget_key
+        self.ledger, result = step(self.ledger) if key is None else await self._store.update(key, apply)
+        return result
+
+    async def remember(self, sent_back: Undelivered, reply: Sequence[Raw]) -> None:
+        """Ties a REDO to the reply that its re-run gave, which later requests will carry."""
+        redo, history = sent_back.redo, self._history.followed_by(reply)
+        keys = self._redo_keys(history, redo.at, sent_back.prefix)
+        index_key = memory.index_key(self._owner, history)
+        if not keys or index_key is None:
+            return  # an empty reply leaves no trace in the client's history, so the ledger keeps the REDO
+
+        def add_position(stored: bytes | None) -> tuple[bytes, None]:
+            return msgpack.encode(sorted({redo.at, *(_decode(_POSITIONS, stored) if stored else ())})), None
+
+        for key in keys:
+            await self._store.put(key, msgpack.encode(redo))
+        await self._store.update(index_key, add_position)
+        await self.change(lambda ledger: (budget.deliver(ledger, sent_back), None))
+
+    def _redo_keys(self, history: History, at: int, prefix: str) -> list[str]:
+        return memory.redo_keys(self._owner, prefix, memory.reply_mark(history, at), self._bindings)

@@ -1,0 +1,175 @@
+"""The default store: one private SQLite file, which several gates may share.
+
+Statements run on the event loop, since each takes less time than a hop to a thread. None waits for a
+lock there: a busy file is tried again after a sleep.
+"""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from advisor_gate.config.schema import State
+from advisor_gate.state.review import Review
+from advisor_gate.state.store import KEEP_SECONDS, Store, StoreError
+
+APPLICATION_ID = 0x41644761  # "AdGa"
+VERSION = 1
+_SCHEMA = (
+    "CREATE TABLE entries (key TEXT PRIMARY KEY, expires REAL NOT NULL, value BLOB NOT NULL)",
+    "CREATE INDEX entries_by_expiry ON entries (expires)",
+    "CREATE TABLE reviews (namespace TEXT NOT NULL, number INTEGER NOT NULL, expires REAL NOT NULL,"
+    " review BLOB NOT NULL, PRIMARY KEY (namespace, number))",
+    "CREATE INDEX reviews_by_expiry ON reviews (expires)",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {VERSION}",
+)
+# Entries get this much longer than they are owed, so that most reads need no write.
+_SLACK_SECONDS = 3600
+_SWEEP_SECONDS, _SWEEP_ROWS = 60, 500
+_OPEN_SECONDS = 5
+_REVIEW = msgspec.json.Decoder(Review)
+
+
+def _is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _prepare(db: sqlite3.Connection) -> None:
+    """Writes nothing to a file that is not ours, or that a later release has written."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        [(application, version, tables)] = db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        )
+        if version > VERSION:
+            raise sqlite3.DatabaseError(f"its format is version {version}, which needs a newer advisor-gate")
+        if not tables:
+            for statement in _SCHEMA:
+                db.execute(statement)
+        elif application != APPLICATION_ID:
+            raise sqlite3.DatabaseError("it is another program's database")
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = NORMAL")
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    db = sqlite3.connect(path, timeout=0, isolation_level=None)
+    deadline = time.monotonic() + _OPEN_SECONDS
+    while True:
+        try:
+            _prepare(db)
+            return db
+        except sqlite3.Error as error:
+            if not _is_busy(error) or time.monotonic() > deadline:
+                db.close()
+                raise
+            time.sleep(0.01)
+
+
+class SQLiteStore(Store):
+    def __init__(self, path: Path, settings: State) -> None:
+        self._path, self._settings = path, settings
+        self._prefix = f"{settings.namespace}:"
+        self._next_sweep = 0.0
+        try:
+            self._db = _connect(path)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(
+                f"cannot use the state file {path}: {error}. It was left as it is; "
+                "repair it, move it away or set [state] url"
+            ) from None
+
+    async def _run(self, sql: str, *values: object) -> list[Any]:
+        deadline, pause = 0.0, 0.001
+        while True:
+            try:
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                deadline = deadline or time.monotonic() + self._settings.timeout_ms / 1000
+                if not _is_busy(error) or time.monotonic() > deadline:
+                    raise StoreError(f"{self._path}: {error}") from None
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.02)
+
+    async def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        now = time.time()
+        if now > self._next_sweep:
+            self._sweep(now)
+        values: list[bytes | None] = []
+        for key in keys:
+            key = self._prefix + key
+            rows = await self._run(
+                "SELECT value, expires FROM entries WHERE key = ? AND expires > ?", key, now
+            )
+            if rows and rows[0][1] < now + KEEP_SECONDS:
+                self._try("UPDATE entries SET expires = ? WHERE key = ?", _expiry(now), key)
+            values.append(rows[0][0] if rows else None)
+        return values
+
+    async def put(self, key: str, value: bytes) -> None:
+        await self._run(
+            "REPLACE INTO entries VALUES (?, ?, ?)", self._prefix + key, _expiry(time.time()), value
+        )
+
+    async def swap(self, key: str, old: bytes | None, new: bytes) -> bool:
+        now = time.time()
+        if old is None:
+            sql = (
+                "INSERT INTO entries VALUES (?1, ?2, ?3)"
+                " ON CONFLICT DO UPDATE SET expires = ?2, value = ?3 WHERE expires <= ?4 RETURNING 1"
+            )
+        else:
+            sql = "UPDATE entries SET expires = ?2, value = ?3 WHERE key = ?1 AND value = ?4 RETURNING 1"
+        return bool(await self._run(sql, self._prefix + key, _expiry(now), new, now if old is None else old))
+
+    async def record(self, review: Review) -> None:
+        namespace = self._settings.namespace
+        [(number,)] = await self._run(
+            "INSERT INTO reviews SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3 FROM reviews"
+            " WHERE namespace = ?1 RETURNING number",
+            namespace,
+            review.time + self._settings.keep_reviews_days * 86400,
+            msgspec.json.encode(review),
+        )
+        if (excess := number - self._settings.keep_reviews) > 0:
+            self._try("DELETE FROM reviews WHERE namespace = ? AND number <= ?", namespace, excess)
+
+    async def reviews(self) -> list[Review]:
+        rows = await self._run(
+            "SELECT review FROM reviews WHERE namespace = ? AND expires > ? ORDER BY number DESC",
+            self._settings.namespace,
+            time.time(),
+        )
+        try:
+            return [_REVIEW.decode(review) for (review,) in rows]
+        except ValueError as error:
+            raise StoreError(f"{self._path}: a review is damaged: {error}") from None
+
+    async def close(self) -> None:
+        self._db.close()
+
+    def _try(self, sql: str, *values: object) -> int:
+        """For upkeep, which a later call repeats: a full or busy disk must not fail a read."""
+        try:
+            return self._db.execute(sql, values).rowcount
+        except sqlite3.Error:
+            return 0
+
+    def _sweep(self, now: float) -> None:
+        """Deletes a few expired rows at a time, so that no request pays for many."""
+        sql = "DELETE FROM {0} WHERE rowid IN (SELECT rowid FROM {0} WHERE expires <= ? LIMIT ?)"
+        deleted = max(self._try(sql.format(table), now, _SWEEP_ROWS) for table in ("entries", "reviews"))
+        self._next_sweep = now if deleted == _SWEEP_ROWS else now + _SWEEP_SECONDS
+
+
+def _expiry(now: float) -> float:
+    return now + KEEP_SECONDS + _SLACK_SECONDS
