@@ -1,0 +1,27 @@
+"""The conversation that every agent is put through, and what the models saw of it."""
+
+import asyncio
+
+# The claim fits in one streamed delta, so a search of the agent's output cannot miss it.
+CLAIM = "Trust me."
+PLAN = "Write the proof file, then say so."
+REDO = f"REDO\n{PLAN}"
+WRITE_PROOF = "echo $((6 * 7)) | tee proof.txt"
+FINISH = "The proof is written."
+
+
+def plans_seen(executor):
+    """How many times the plan stood in each request."""
+    return [request.text.count(PLAN) for request in executor.requests]
+
+
+def reviewed(advisor, *turns):
+    """Whether the reviews were of exactly these turns. A transcript ends with the turn under review."""
+    return len(advisor.requests) == len(turns) and all(
+        turn in request.text[-200:] for request, turn in zip(advisor.requests, turns, strict=True)
+    )
+
+
+def slowly(answer):
+    """Long enough for a gate with the shortest `hold_keepalive_ms` to start its pings."""
+    return lambda request: asyncio.sleep(0.5, answer)

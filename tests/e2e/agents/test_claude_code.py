@@ -1,0 +1,162 @@
+"""The real Claude Code, and the Agent SDK that drives it."""
+
+import json
+import sys
+
+import pytest
+
+from tests.e2e.agents.story import CLAIM, FINISH, PLAN, REDO, WRITE_PROOF, plans_seen, reviewed, slowly
+from tests.support import ADVISOR_KEY, CALLER_KEY, MODEL, Call, Reply, error
+
+KNOWN_MODEL = "claude-sonnet-4-6"
+CLAUDE = [
+    "claude",
+    "--allowedTools=Bash",
+    "--output-format=stream-json",
+    "--verbose",
+    "--include-partial-messages",
+]
+SDK_PROGRAM = """
+import asyncio
+from claude_agent_sdk import ClaudeAgentOptions, query
+
+async def main():
+    async for message in query(prompt="Prove it.", options=ClaudeAgentOptions(allowed_tools=["Bash"])):
+        print(message)
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+def protocol():
+    return "anthropic"
+
+
+def bash(command, **reply):
+    return Reply(calls=[Call("Bash", {"command": command})], **reply)
+
+
+def outcome(result):
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+async def claude(workspace, prompt, *flags, status=0):
+    return outcome(await workspace.run(*CLAUDE, *flags, "-p", prompt, status=status))
+
+
+@pytest.fixture(
+    params=[(MODEL, "1"), (MODEL, "0"), (KNOWN_MODEL, "0")], ids=["hints", "no-hints", "known-name"]
+)
+async def roomy_gate(request, start_gate, workspace):
+    """A gate with reviews to spare, so that a side request taken for real work would get one.
+
+    Claude Code shapes its requests by whether it knows the model's name, and labels them only on request.
+    """
+    model, hints = request.param
+    router = {"type": "advisor", "executor_target": "executor", "advisor_target": "advisor", "max_reviews": 9}
+    gate = await start_gate(router=router, models=[{"id": KNOWN_MODEL, "router": router}])
+    workspace.point_at(gate, model)
+    workspace.env["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] = hints
+    return gate
+
+
+async def test_run_sends_claude_code_back_to_work(workspace, upstream, executor, advisor):
+    executor.will(CLAIM, bash(WRITE_PROOF), FINISH)
+    advisor.will(REDO)
+    models = ["--executor", "executor", "--advisor", "advisor"]
+    urls = ["--executor-url", upstream.url, "--advisor-url", upstream.url]
+
+    result = await workspace.run(
+        sys.executable, "-m", "advisor_gate", "run", *models, *urls, "--", *CLAUDE, "-p", "Prove it."
+    )
+
+    assert outcome(result)["result"] == FINISH
+    assert workspace.proof == "42"
+    assert PLAN in executor.last.text
+    assert CLAIM not in result.stdout
+    assert "REDO" in result.stderr
+
+
+async def test_the_plan_lasts_until_compaction_and_only_final_turns_are_reviewed(
+    roomy_gate, workspace, executor, advisor
+):
+    subagent = Call(
+        "Agent", {"description": "Check", "prompt": "Check the proof.", "run_in_background": False}
+    )
+    executor.will(
+        bash("ls", thinking="Look around."),
+        Reply(CLAIM, thinking="That will do."),
+        bash(WRITE_PROOF, thinking="The reviewer is right."),
+        subagent,
+        "The subagent's report.",
+        bash("cat proof.txt", thinking="One more look."),
+        FINISH,
+    )
+    advisor.will(REDO, "APPROVE")
+    first = await claude(workspace, "Prove it.")
+    assert (first["result"], workspace.proof) == (FINISH, "42")
+    assert plans_seen(executor) == [0, 0, 1, 1, 0, 1, 1]
+
+    await roomy_gate.restart()
+    workspace.env["ANTHROPIC_BASE_URL"] = roomy_gate.url
+    resume = ["--resume", first["session_id"]]
+    executor.will(
+        bash("true", thinking="Again."), "Resumed.", "Forked.", "<summary>All proved.</summary>", "Compacted."
+    )
+    advisor.always("APPROVE")
+    assert (await claude(workspace, "Once more.", *resume))["result"] == "Resumed."
+    assert (await claude(workspace, "Another way.", *resume, "--fork-session"))["result"] == "Forked."
+    await claude(workspace, "/compact", *resume)
+    assert (await claude(workspace, "And now?", *resume))["result"] == "Compacted."
+
+    assert plans_seen(executor)[7:] == [1, 1, 1, 1, 0]
+    assert reviewed(advisor, CLAIM, FINISH, "Resumed.", "Forked.", "Compacted.")
+    assert not workspace.saw(CLAIM) and not workspace.saw(PLAN)
+    assert {request.headers["x-api-key"] for request in executor.requests} == {CALLER_KEY}
+    assert {request.headers["x-api-key"] for request in advisor.requests} == {ADVISOR_KEY}
+
+
+async def test_a_compaction_in_the_middle_of_the_work_is_not_reviewed(
+    roomy_gate, workspace, executor, advisor
+):
+    executor.will(
+        bash("ls"), bash(WRITE_PROOF, input_tokens=190_000), "<summary>Half done.</summary>", FINISH
+    )
+    advisor.always("APPROVE")
+
+    assert (await claude(workspace, "Prove it."))["result"] == FINISH
+    assert "Half done." in executor.last.text
+    assert reviewed(advisor, FINISH)
+
+
+async def test_claude_codes_retries_do_not_open_a_closed_gate(start_gate, workspace, executor, advisor):
+    workspace.point_at(await start_gate(router={"fail_open": False}))
+    workspace.env["CLAUDE_CODE_MAX_RETRIES"] = "3"
+    executor.always(CLAIM)
+    advisor.always(error(500))
+
+    assert (await claude(workspace, "Prove it.", status=1))["is_error"]
+    assert len(advisor.requests) > 3
+    assert not workspace.saw(CLAIM)
+
+
+async def test_claude_code_waits_through_pings(start_gate, workspace, executor, advisor):
+    workspace.point_at(await start_gate(router={"hold_keepalive_ms": 1}))
+    executor.will(CLAIM, bash(WRITE_PROOF), FINISH)
+    advisor.will(slowly(REDO))
+
+    assert (await claude(workspace, "Prove it."))["result"] == FINISH
+    assert all(request.json["stream"] for request in executor.requests)
+    assert not workspace.saw(CLAIM)
+
+
+async def test_the_agent_sdk_is_sent_back_to_work(gate, workspace, executor, advisor):
+    workspace.point_at(gate)
+    executor.will(CLAIM, bash(WRITE_PROOF), FINISH)
+    advisor.will(REDO)
+
+    assert FINISH in (await workspace.run("python", "-c", SDK_PROGRAM)).stdout
+    assert workspace.proof == "42"
+    assert plans_seen(executor) == [0, 1, 1]
+    assert not workspace.saw(CLAIM)

@@ -1,0 +1,76 @@
+"""The real Codex CLI."""
+
+import json
+
+import pytest
+
+from tests.e2e.agents.story import CLAIM, FINISH, PLAN, REDO, WRITE_PROOF, plans_seen, reviewed, slowly
+from tests.support import MODEL, Call, Reply, only
+
+pytestmark = only("responses")
+
+
+def shell(command, **reply):
+    return Reply(calls=[Call("exec_command", {"cmd": command})], **reply)
+
+
+def agent_tool(name, **arguments):
+    call = {"type": "function_call", "id": f"fc_{name}", "call_id": name, "namespace": "multi_agent_v1"}
+    return Reply(native=[call | {"name": name, "arguments": json.dumps(arguments)}])
+
+
+@pytest.fixture
+def codex(workspace):
+    """Runs `codex exec`, and returns its final answer. Codex takes no base URL from the environment."""
+
+    async def run(gate, *arguments):
+        provider = f'model_providers.gate={{name="gate",base_url="{gate.url}/v1",env_key="OPENAI_API_KEY"}}'
+        settings = ["-c", "model_provider=gate", "-c", provider, "-c", "analytics.enabled=false"]
+        options = ["--model", MODEL, "--sandbox", "workspace-write", "--skip-git-repo-check"]
+        return (await workspace.run("codex", "exec", *settings, *options, *arguments)).stdout.strip()
+
+    return run
+
+
+async def test_the_plan_lasts_until_compaction_and_only_final_turns_are_reviewed(
+    start_gate, codex, workspace, executor, advisor
+):
+    gate = await start_gate(router={"max_reviews": 9})
+    executor.will(Reply(CLAIM, thinking="That will do."), shell(WRITE_PROOF, thinking="Fair."), FINISH)
+    advisor.will(REDO)
+    advisor.always("APPROVE")
+    assert await codex(gate, "Prove it.") == FINISH
+    assert workspace.proof == "42"
+
+    await gate.restart()
+    session = executor.last.headers["session-id"]
+    executor.will("Forked.", shell("true", input_tokens=900_000), "A summary.", "Compacted.")
+    assert await codex(gate, "fork", session, "Another way.") == "Forked."
+    assert await codex(gate, "resume", session, "Once more.") == "Compacted."
+
+    assert plans_seen(executor) == [0, 1, 1, 1, 1, 1, 0]
+    assert reviewed(advisor, CLAIM, FINISH, "Forked.", "Compacted.")
+    assert not workspace.saw(CLAIM) and not workspace.saw(PLAN)
+
+
+async def test_a_subagent_does_not_spend_the_review(gate, codex, executor, advisor):
+    def wait(request):
+        return agent_tool("wait_agent", targets=[json.loads(request.history[-1].text)["agent_id"]])
+
+    # The two agents race, so each has a script of its own.
+    main = iter([agent_tool("spawn_agent", message="Check it."), wait, FINISH])
+    executor.always(lambda request: "A report." if "x-openai-subagent" in request.headers else next(main))
+    advisor.will("APPROVE")
+
+    assert await codex(gate, "Prove it.") == FINISH
+    assert "A report." in executor.last.text
+    assert reviewed(advisor, FINISH)
+
+
+async def test_codex_waits_through_pings(start_gate, codex, workspace, executor, advisor):
+    gate = await start_gate(router={"hold_keepalive_ms": 1})
+    executor.will(CLAIM, shell(WRITE_PROOF), FINISH)
+    advisor.will(slowly(REDO))
+
+    assert await codex(gate, "Prove it.") == FINISH
+    assert not workspace.saw(CLAIM)
