@@ -1,0 +1,2 @@
+{{- /* A template, because Helm never upgrades what is in crds/. */ -}}
+{{ .Files.Get "files/crd.yaml" }}

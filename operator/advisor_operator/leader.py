@@ -1,0 +1,91 @@
+"""Leader election on a Lease. Every replica answers admission, and one reconciles.
+
+During an upgrade two versions may render differently, and with no leader they would overwrite each other.
+The client library's elector needs its typed models and never releases the Lease, which stalls every rollout.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+
+from advisor_operator import metrics
+from advisor_operator.api import LEASES, Api, ApiError
+from advisor_operator.names import Object
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 15
+# A leader that cannot renew stops before anyone may take over.
+RENEW_DEADLINE_SECONDS = 10
+RENEW_SECONDS = 3
+POLL_SECONDS = 1
+
+
+class Election:
+    def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
+        self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
+        self._path = LEASES.path(namespace, name)
+        # Expiry is judged on our own clock, from when we last saw the Lease change.
+        self._seen: Object = {}
+        self._seen_at = 0.0
+
+    async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Run `lead` whenever this replica holds the Lease."""
+        try:
+            while True:
+                while not await self._claim():
+                    await asyncio.sleep(POLL_SECONDS)
+                log.info("leading")
+                with metrics.LEADER.track_inprogress():
+                    async with asyncio.TaskGroup() as group:
+                        leading = group.create_task(lead())
+                        await self._hold()
+                        leading.cancel()
+                log.warning("lost the lead")
+        finally:
+            await self._release()
+
+    async def _hold(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(RENEW_DEADLINE_SECONDS) as deadline:
+                while self._seen.get("holderIdentity") == self._identity:
+                    await asyncio.sleep(RENEW_SECONDS)
+                    if await self._claim():
+                        deadline.reschedule(asyncio.get_running_loop().time() + RENEW_DEADLINE_SECONDS)
+
+    async def _claim(self) -> bool:
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        }
+        try:
+            lease = await self._api.find(self._path)
+            if lease is None:
+                body = {"metadata": {"name": self._name}, "spec": spec}
+                await self._api.call("POST", LEASES.path(self._namespace), body)
+            elif self._is_ours_to_take(lease.get("spec", {})):
+                await self._api.call("PUT", self._path, lease | {"spec": spec})
+            else:
+                return False
+        except ApiError as error:
+            if error.status != 409:
+                log.warning("could not claim Lease %s: %s", self._name, error)
+            return False
+        self._seen = spec
+        return True
+
+    def _is_ours_to_take(self, spec: Object) -> bool:
+        if spec != self._seen:
+            self._seen, self._seen_at = spec, time.monotonic()
+        expired = time.monotonic() - self._seen_at > LEASE_SECONDS
+        return expired or spec.get("holderIdentity") in (None, "", self._identity)
+
+    async def _release(self) -> None:
+        with contextlib.suppress(ApiError):
+            lease = await self._api.find(self._path)
+            if lease and lease.get("spec", {}).get("holderIdentity") == self._identity:
+                await self._api.call("PUT", self._path, lease | {"spec": {}})
