@@ -7,6 +7,7 @@ from advisor_gate.protocols.rawjson import Malformed
 MAX_EVENT_BYTES = 64 * 2**20
 _BLANK_LINE = re.compile(rb"([\r\n](?:(?<=\r)\n)?+(?:\r\n?|\n))")
 _BOM = b"\xef\xbb\xbf"
+_DATA_LINE = re.compile(rb"((?:\A(?:%b)?|[\r\n])data: ?)[^\r\n]*" % _BOM)
 
 
 def split(data: bytes) -> tuple[list[bytes], bytes]:
@@ -57,11 +58,11 @@ def name(block: bytes) -> str:
 
 
 def with_data(block: bytes, old: bytes, new: bytes) -> bytes:
-    head, found, tail = block.rpartition(old)
-    if found:
-        return head + new + tail
-    others = [line for line in block.splitlines() if line and not line.startswith(b"data:")]
-    return b"\n".join(others + [b"data: " + line for line in new.split(b"\n")])
+    """Replaces the block's data and no other byte. `new` has no more lines than `old`."""
+    if block.endswith(old):
+        return block[: -len(old)] + new
+    lines = iter(new.split(b"\n"))
+    return _DATA_LINE.sub(lambda line: line[1] + next(lines, b""), block)
 
 
 def event(payload: bytes, name: str = "") -> bytes:
