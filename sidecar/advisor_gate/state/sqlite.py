@@ -7,8 +7,10 @@ lock there: a busy file is tried again after a sleep.
 import asyncio
 import os
 import sqlite3
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ import msgspec
 
 from advisor_gate.config.schema import State
 from advisor_gate.state.review import Review
-from advisor_gate.state.store import KEEP_SECONDS, Store, StoreError
+from advisor_gate.state.store import BATCH, DAY_SECONDS, KEEP_SECONDS, Store, StoreError
 
 APPLICATION_ID = 0x41644761  # "AdGa"
 VERSION = 1
@@ -33,35 +35,57 @@ _SCHEMA = (
 _SLACK_SECONDS = 3600
 _SWEEP_SECONDS, _SWEEP_ROWS = 60, 500
 _OPEN_SECONDS = 5
-_REVIEW = msgspec.json.Decoder(Review)
 
 
 def _is_busy(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
+def _is_blank(db: sqlite3.Connection) -> bool:
+    """Raises for a file that is not ours, or that a later release has written."""
+    [(application, version, tables)] = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    )
+    if not (application or version or tables):
+        return True
+    if application != APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is another program's database")
+    if version > VERSION:
+        raise sqlite3.DatabaseError(f"its format is version {version}, which needs a newer advisor-gate")
+    return False
+
+
 def _prepare(db: sqlite3.Connection) -> None:
-    """Writes nothing to a file that is not ours, or that a later release has written."""
     with db:
         db.execute("BEGIN IMMEDIATE")
-        [(application, version, tables)] = db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
-        )
-        if version > VERSION:
-            raise sqlite3.DatabaseError(f"its format is version {version}, which needs a newer advisor-gate")
-        if not tables:
+        if _is_blank(db):
             for statement in _SCHEMA:
                 db.execute(statement)
-        elif application != APPLICATION_ID:
-            raise sqlite3.DatabaseError("it is another program's database")
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = NORMAL")
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """A file that no gate has written yet reads as an empty store."""
+    if path.exists():
+        uri = f"{path.absolute().as_uri()}?mode=ro"
+        with ExitStack() as unused:
+            db = unused.enter_context(closing(sqlite3.connect(uri, timeout=_OPEN_SECONDS, uri=True)))
+            if not _is_blank(db):
+                unused.pop_all()
+                return db
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    _prepare(db)
+    return db
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    elif not os.access(path, os.W_OK, effective_ids=True):
+        # SQLite would open it without a word, and fail at the first review.
+        raise PermissionError("it is read-only")
     db = sqlite3.connect(path, timeout=0, isolation_level=None)
     deadline = time.monotonic() + _OPEN_SECONDS
     while True:
@@ -76,12 +100,12 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 class SQLiteStore(Store):
-    def __init__(self, path: Path, settings: State) -> None:
-        self._path, self._settings = path, settings
+    def __init__(self, path: Path, settings: State, *, read_only: bool = False) -> None:
+        self.name, self._settings = str(path), settings
         self._prefix = f"{settings.namespace}:"
         self._next_sweep = 0.0
         try:
-            self._db = _connect(path)
+            self._db = _connect_to_read(path) if read_only else _connect(path)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(
                 f"cannot use the state file {path}: {error}. It was left as it is; "
@@ -96,7 +120,7 @@ class SQLiteStore(Store):
             except sqlite3.Error as error:
                 deadline = deadline or time.monotonic() + self._settings.timeout_ms / 1000
                 if not _is_busy(error) or time.monotonic() > deadline:
-                    raise StoreError(f"{self._path}: {error}") from None
+                    raise StoreError(f"{self.name}: {error}") from None
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.02)
 
@@ -137,22 +161,21 @@ class SQLiteStore(Store):
             "INSERT INTO reviews SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3 FROM reviews"
             " WHERE namespace = ?1 RETURNING number",
             namespace,
-            review.time + self._settings.keep_reviews_days * 86400,
+            review.time + self._settings.keep_reviews_days * DAY_SECONDS,
             msgspec.json.encode(review),
         )
         if (excess := number - self._settings.keep_reviews) > 0:
             self._try("DELETE FROM reviews WHERE namespace = ? AND number <= ?", namespace, excess)
 
-    async def reviews(self) -> list[Review]:
-        rows = await self._run(
-            "SELECT review FROM reviews WHERE namespace = ? AND expires > ? ORDER BY number DESC",
-            self._settings.namespace,
-            time.time(),
+    async def _batches(self) -> AsyncIterator[list[bytes]]:
+        sql = (
+            "SELECT number, review FROM reviews WHERE namespace = ? AND number < ? AND expires > ?"
+            " ORDER BY number DESC LIMIT ?"
         )
-        try:
-            return [_REVIEW.decode(review) for (review,) in rows]
-        except ValueError as error:
-            raise StoreError(f"{self._path}: a review is damaged: {error}") from None
+        before = sys.maxsize
+        while rows := await self._run(sql, self._settings.namespace, before, time.time(), BATCH):
+            yield [review for _, review in rows]
+            before = rows[-1][0]
 
     async def close(self) -> None:
         self._db.close()

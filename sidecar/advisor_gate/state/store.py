@@ -5,14 +5,21 @@ Every call ends within `[state] timeout_ms`, with its result or with StoreError.
 private to `[state] namespace`.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
+
+import msgspec
 
 from advisor_gate.state.review import Review
 
 T = TypeVar("T")
-KEEP_SECONDS = 30 * 24 * 3600
+DAY_SECONDS = 24 * 3600
+KEEP_SECONDS = 30 * DAY_SECONDS
+# A full trail can be hundreds of megabytes, so it is read this many reviews at a time.
+BATCH = 32
+_REVIEW = msgspec.json.Decoder(Review)
 
 
 class StoreError(Exception):
@@ -20,6 +27,8 @@ class StoreError(Exception):
 
 
 class Store(ABC):
+    name: str  # the file or the URL, for messages
+
     @abstractmethod
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         """A value lasts KEEP_SECONDS from its last read or write."""
@@ -36,11 +45,22 @@ class Store(ABC):
         """Adds to the trail, which keeps `keep_reviews` entries for `keep_reviews_days`."""
 
     @abstractmethod
-    async def reviews(self) -> list[Review]:
-        """The trail, newest first."""
+    def _batches(self) -> AsyncIterator[list[bytes]]:
+        """The trail as stored, newest first. Each batch is a call of its own, with its own timeout."""
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    async def reviews(self) -> AsyncIterator[Review | None]:
+        """The trail, newest first. None stands for an entry that cannot be read, which hides no other."""
+        async for batch in self._batches():
+            for stored in batch:
+                try:
+                    review = _REVIEW.decode(stored)
+                except (ValueError, TypeError):
+                    review = None
+                yield review
+            await asyncio.sleep(0)
 
     async def update(self, key: str, change: Callable[[bytes | None], tuple[bytes | None, T]]) -> T:
         """Applies `change` atomically. It may run more than once: a lost race means that another won."""
