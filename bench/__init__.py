@@ -5,6 +5,7 @@ Method
   has its metrics and its SQLite store on. Each case starts new processes.
 - The client and the scripted models share this process and reach the gate over loopback. The models write
   every event with a `send` of its own, the same for all gates (`models`).
+- The client acknowledges a reply's headers at once, which spares Switchyard a 40 ms wait (`turns`).
 - Conversations are seeded, in six styles that every round covers equally (`conversations`).
 - The gates of a case take turns: one round to warm up, then the measured rounds, in an order that rotates.
   Figures are medians over the rounds (`measure`).

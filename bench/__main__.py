@@ -26,6 +26,7 @@ FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--litellm", is_flag=True, help="Add LiteLLM: a large install, and a much longer run.")
 @click.option("--rounds", default=5, show_default=True, type=click.IntRange(1), help="Rounds after warm-up.")
 @click.option("--seed", default=1, show_default=True, help="Seed of the conversations.")
+@click.option("--batched", is_flag=True, help="Write an unpaced reply's events together, not one by one.")
 @click.option("--json", "json_file", type=FILE, help="Also write the figures and every sample here.")
 @click.option("--plot", type=FILE, help="Also draw CPU per turn in this image.")
 @click.option(
@@ -39,6 +40,7 @@ def main(
     litellm: bool,
     rounds: int,
     seed: int,
+    batched: bool,
     json_file: Path | None,
     plot: Path | None,
     profile: Path | None,
@@ -59,14 +61,16 @@ def main(
     plotter = venvs.installed("matplotlib") / "python" if plot else None
     field = [gates.ours(), *([] if alone else [gates.switchyard()]), *([gates.litellm()] if litellm else [])]
 
-    outcomes = asyncio.run(_run(names, field, rounds, seed, profile))
+    outcomes = asyncio.run(_run(names, field, rounds, seed, batched, profile))
 
     rows = [row for outcome in outcomes.values() for row in outcome.rows]
     versions = ", ".join(f"{gate.name} {gate.version}" for gate in field)
-    print(
-        f"{report.machine()}.\n{versions}. Rounds: {rounds}. Seed: {seed}.\n\n{report.markdown(TABLES, rows)}"
+    writes = "batched" if batched else "written one by one"
+    print(f"{report.machine()}.\n{versions}.\nRounds: {rounds}. Seed: {seed}. Events {writes}.\n")
+    print(report.markdown(TABLES, rows))
+    document = json.dumps(
+        _document(outcomes, field) | {"rounds": rounds, "seed": seed, "batched": batched}, indent=1
     )
-    document = json.dumps(_document(outcomes, field) | {"rounds": rounds, "seed": seed}, indent=1)
     if json_file:
         json_file.write_text(document)
     if plot and plotter:
@@ -78,11 +82,11 @@ def main(
 
 
 async def _run(
-    names: list[str], field: list[gates.Gate], rounds: int, seed: int, profile: Path | None
+    names: list[str], field: list[gates.Gate], rounds: int, seed: int, batched: bool, profile: Path | None
 ) -> dict[str, Outcome]:
     outcomes = {}
     gc.disable()  # A collection here would pass for a gate's latency.
-    async with models.serving() as scripted:
+    async with models.serving(batched=batched) as scripted:
         bench = Bench(scripted, field, rounds, seed)
         for name in names:
             began = time.monotonic()

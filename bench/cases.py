@@ -17,11 +17,11 @@ PLANS = Table("CPU per turn with stored plans", "times a plain turn's")
 LATENCY = Table("Latency added to that with no proxy", "ms")
 REST = Table("Memory at rest", "MiB")
 START = Table("Start to ready", "ms")
-SCALING = Table("Cost of 20 MB and 20,000 events", "times that of 2 MB and 2,000")
+SCALING = Table("Cost of 10 MB and 10,000 events", "times that of 1 MB and 1,000")
 STALL = Table("Longest stall of a live stream during one 100 MB request", "ms")
 TABLES = (CPU, PEAK, PLANS, LATENCY, REST, START, SCALING, STALL)
 
-SMALL = Workload("held", 8 * KB, 50, turns=60)
+SMALL = Workload("held", 8 * KB, 50, turns=240)
 HELD, LIVE = Workload("held"), Workload("live")
 PACED = Workload("held", turns=6, gap=0.005, together=True)
 
@@ -91,9 +91,7 @@ async def plans(bench: Bench) -> Outcome:
         "held": HELD,
         "held beside plans": replace(HELD, other_plans=300),
     }
-    lanes = {
-        name: (g, replace(w, turns=60)) for g in bench.gates if g.name == OURS for name, w in work.items()
-    }
+    lanes = {name: (g, w) for g in bench.gates if g.name == OURS for name, w in work.items()}
     results = await measure.interleave(bench, lanes)
     rows = [
         Row(PLANS, label, {OURS: _multiple("cpu_ms", results[lane], results[plain])}, target)
@@ -109,7 +107,7 @@ async def plans(bench: Bench) -> Outcome:
 
 async def latency(label: str, work: Workload, bench: Bench) -> Outcome:
     """From the request's first byte to the reply's last, one turn at a time, over all rounds' turns."""
-    results = await measure.interleave(bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=60)))
+    results = await measure.interleave(bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=120)))
     rows = [
         Row(
             LATENCY,
@@ -133,15 +131,15 @@ async def start_up(bench: Bench) -> Outcome:
 
 async def scaling(label: str, work: Workload, bench: Bench) -> Outcome:
     """The target of about ten times is taken as at most twelve."""
-    small, large = (replace(work, size=n * MB, events=n * 1000, turns=6) for n in (2, 20))
-    entries = _entries(bench.gates, small, " 2 MB") | _entries(bench.gates, large, " 20 MB")
+    small, large = (replace(work, size=n * MB, events=n * 1000, turns=6) for n in (1, 10))
+    entries = _entries(bench.gates, small, " 1 MB") | _entries(bench.gates, large, " 10 MB")
     results = await measure.afresh(replace(bench, rounds=min(bench.rounds, 3)), entries, measure.growth)
     names = _entries(bench.gates, work)
     rows = [
         Row(
             SCALING,
             f"{label}: {what}",
-            {name: _multiple(quantity, results[f"{name} 20 MB"], results[f"{name} 2 MB"]) for name in names},
+            {name: _multiple(quantity, results[f"{name} 10 MB"], results[f"{name} 1 MB"]) for name in names},
             12,
         )
         for what, quantity in (("CPU", "cpu_ms"), ("memory growth", "growth_mib"))

@@ -3,6 +3,9 @@
 Each event is written to the socket on its own, with TCP_NODELAY, as a real server does. Unless the turn
 sets a gap they follow each other at once, so how many a gate takes in one read is up to the gate.
 This needs asyncio's own event loop: uvloop would merge the writes.
+
+A gate that keeps up is woken for nearly every event, and pays for the wake-ups whatever it does with the
+bytes. `batched` takes that cost away from all gates alike, which leaves their decoding and copying.
 """
 
 import asyncio
@@ -22,6 +25,7 @@ _CONVERSATION = re.compile(rb"\[conversation (\d{8})\]")
 
 @dataclass
 class Models:
+    batched: bool
     url: str = ""
     in_flight: dict[int, Turn] = field(default_factory=dict)
 
@@ -31,6 +35,8 @@ class Models:
         if len(turn.executor_saw) > len(turn.replies):
             raise web.HTTPBadRequest(text="the executor was called too often")
         *events, last = turn.replies[len(turn.executor_saw) - 1]
+        if self.batched and not turn.gap:
+            events = [b"".join(events)]
         response = web.StreamResponse(headers={"content-type": "text/event-stream", "request-id": "req_1"})
         turn.written.clear()
 
@@ -68,8 +74,8 @@ class Models:
 
 
 @asynccontextmanager
-async def serving() -> AsyncIterator[Models]:
-    models, app = Models(), web.Application()
+async def serving(*, batched: bool = False) -> AsyncIterator[Models]:
+    models, app = Models(batched), web.Application()
     app.router.add_post("/executor/{endpoint:.*}", models.executor)
     app.router.add_post("/advisor/{endpoint:.*}", models.advisor)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)

@@ -16,7 +16,17 @@ from bench import venvs
 async def profiled(pid: int, stem: Path, lane: str) -> AsyncIterator[None]:
     """Writes folded stacks, which speedscope and flamegraph.pl read, and prints the busiest frames."""
     output = stem.with_name(re.sub(r"\W+", "-", f"{stem.name} {lane}") + ".folded")
-    options = ["--pid", str(pid), "--rate", "500", "--format", "raw", "--output", str(output)]
+    options = [
+        "--pid",
+        str(pid),
+        "--rate",
+        "500",
+        "--nonblocking",
+        "--format",
+        "raw",
+        "--output",
+        str(output),
+    ]
     spy = await asyncio.create_subprocess_exec(
         venvs.installed("py-spy") / "py-spy", "record", *options, stdout=asyncio.subprocess.PIPE
     )

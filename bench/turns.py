@@ -1,6 +1,7 @@
 """One turn: what the client sends, what the models will answer, and the record of what happened."""
 
 import asyncio
+import socket
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -51,11 +52,21 @@ async def play(client: aiohttp.ClientSession, url: str, turn: Turn) -> None:
         async with client.post(url + turn.path, data=_upload(turn.body), headers=headers) as response:
             if response.status != 200:
                 raise Failure(f"HTTP {response.status}: {(await response.text())[:200]}")
+            _acknowledge(response)
             async for data in response.content.iter_any():
                 turn.read.append(Piece(time.perf_counter(), data))
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Failure(f"{type(error).__name__}: {error}") from error
     turn.elapsed_ms = (time.perf_counter() - began) * 1000
+
+
+def _acknowledge(response: aiohttp.ClientResponse) -> None:
+    """Switchyard's replies wait 40 ms for a delayed ACK (Nagle's algorithm), which this sends at once.
+
+    Otherwise its latency would be mostly that wait, and it alone would start each turn with cold caches.
+    """
+    if response.connection and (transport := response.connection.transport):
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 async def _upload(body: bytes) -> AsyncIterator[memoryview]:
