@@ -17,7 +17,7 @@ FROM build AS project
 COPY README.md ./
 COPY sidecar sidecar
 COPY operator operator
-RUN python -m pip --python /opt/venv/bin/python install --quiet --no-deps --root /project .
+RUN python -m pip --python /opt/venv/bin/python install --quiet --no-deps --no-warn-script-location --root /project .
 
 FROM base
 COPY --from=build /opt/venv /opt/venv

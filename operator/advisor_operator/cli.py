@@ -1,6 +1,7 @@
 """The `advisor-operator` command."""
 
 import logging
+import signal
 
 import click
 from pydantic import ValidationError
@@ -60,6 +61,8 @@ def run(
         settings = SidecarSettings.model_validate_json(sidecar)
     except ValidationError as error:
         raise click.BadParameter(str(error), param_hint="--sidecar") from None
+    # Until kopf takes over. A container's first process would otherwise ignore SIGTERM.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     kopf.configure(log_format=kopf.LogFormat.JSON)
     # kopf would log a line for every event of every watched object.
     logging.getLogger("kopf.objects").setLevel(logging.WARNING)

@@ -11,9 +11,9 @@ from advisor_operator.route import Refused
 def read_route(file: IO[bytes], name: str | None) -> Object:
     try:
         documents = [_as_sent(document) for document in yaml.safe_load_all(file)]
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise Refused(f"cannot be read as YAML: {error}") from None
-    resources = [item for d in documents if isinstance(d, dict) for item in d.get("items", [d])]
+    resources = [item for document in documents for item in _items(document)]
     routes = [r for r in resources if isinstance(r, dict) and r.get("kind") == KIND]
     for route in routes:
         if route.get("apiVersion") != API_VERSION:
@@ -25,8 +25,16 @@ def read_route(file: IO[bytes], name: str | None) -> Object:
         names = ", ".join(str(route["metadata"].get("name")) for route in chosen)
         raise Refused(f"holds several {KIND}s ({names}); choose one with --name")
     if not chosen:
-        raise Refused(f"holds no {KIND}" + (f" named {name}" if name else f"; it needs `kind: {KIND}`"))
+        kinds = [r.get("kind") for r in resources if isinstance(r, dict)]
+        raise Refused(f"holds no {KIND}" + (f" named {name}" if name else f"; the kinds in it are {kinds!a}"))
     return chosen[0]
+
+
+def _items(document: Any) -> list[Any]:
+    match document:
+        case {"items": list(items)}:
+            return items
+    return [document]
 
 
 def _as_sent(value: Any) -> Any:

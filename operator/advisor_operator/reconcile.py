@@ -67,10 +67,15 @@ class Reconciler:
             await self._report(resource, Failure("InvalidSpec", str(error)), pods)
             return
         except Blocked as blocked:
+            # A namespace that is being deleted loses its ConfigMaps just before its routes.
+            if "because it is being terminated" in blocked.failure.message:
+                return
             await self._report(resource, blocked.failure, pods)
             raise ApiError(None, blocked.failure.message) from None
 
-        nudges = (self._nudge(key, pod, version) for pod in pods if pod.has_sidecar)
+        annotation = config_version_annotation(key.name)
+        behind = [pod for pod in pods if pod.has_sidecar and pod.annotations.get(annotation) != version]
+        nudges = (self._nudge(Key(key.namespace, pod.name), {annotation: version}) for pod in behind)
         errors = await asyncio.gather(*nudges, return_exceptions=True)
         await self._report(resource, Rendered(route, text), pods, wrote)
         for failed in filter(None, errors):
@@ -114,24 +119,19 @@ class Reconciler:
                 raise Blocked(Failure("ConfigMapRefused", str(error))) from None
             raise
 
-    async def _nudge(self, route: Key, pod: Pod, version: str) -> None:
+    async def _nudge(self, pod: Key, annotations: dict[str, str]) -> None:
         """The kubelet refreshes a mounted ConfigMap about once a minute, but at once when the pod changes."""
-        annotation = config_version_annotation(route.name)
-        if pod.annotations.get(annotation) == version:
-            return
-        patch = {"metadata": {"annotations": {annotation: version}}}
+        patch = {"metadata": {"annotations": annotations}}
         try:
             async with self._pod_slots:
-                patched = await self._api.call(
-                    "PATCH", PODS.path(route.namespace, pod.name), patch, MERGE_PATCH
-                )
+                patched = await self._api.call("PATCH", PODS.path(*pod), patch, MERGE_PATCH)
         except ApiError as error:
             if error.status != 404:
                 raise
         else:
             metrics.WRITES.labels("pod").inc()
             # The pod may have gone, or lost its label, while the answer was on its way.
-            if Key.of(patched) in self.pods.values and ROUTE_LABEL in patched["metadata"].get("labels", {}):
+            if pod in self.pods.values and ROUTE_LABEL in patched["metadata"].get("labels", {}):
                 self.pods.put(patched)
 
     async def _report(

@@ -189,7 +189,7 @@ def parse_route(resource: Object, unknown_fields: Literal["ignore", "forbid"] = 
     """The API server checks field names. One that we do not know comes from a newer CRD during an upgrade."""
     name, namespace = resource["metadata"].get("name"), resource["metadata"].get("namespace") or "default"
     if not is_route_name(name):
-        raise Refused(f"metadata.name: write lower-case letters, digits, '-' and '.'; {NAME_RULE}")
+        raise Refused(f"metadata.name: write a-z, 0-9, '-' and '.', not {name or ''!r}; {NAME_RULE}")
     try:
         spec = Spec.model_validate(resource.get("spec") or {}, extra=unknown_fields)
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """What a route's status should say, and the Events that a change of status deserves."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -37,16 +38,23 @@ class Pod:
             finished=pod.get("status", {}).get("phase") in ("Succeeded", "Failed"),
         )
 
-    def why_replace(self, route: Route) -> str | None:
-        started_with = self.annotations.get(STARTED_WITH, "").split(",")
-        if not self.has_sidecar or not any(entry.startswith(f"{route.name}=") for entry in started_with):
-            return "it is not gated: it was created without this route's sidecar"
-        for secret in route.spec.secrets().values():
-            if (secret.name, secret.key) not in self.secrets:
-                return f"it lacks key {secret.key} of Secret {secret.name}, so it keeps its last good config"
-        if f"{route.name}={fixed_at_start(route)}" not in started_with:
-            return "it started with another model name, executor kind, executor auth or state"
-        return None
+
+def _stale(route: Route, pods: list[Pod]) -> Iterator[tuple[str, str]]:
+    """Each pod that a reload cannot bring up to date, with the reason."""
+    secrets, fixed = route.spec.secrets().values(), fixed_at_start(route)
+    for pod in pods:
+        entries = pod.annotations.get(STARTED_WITH, "").split(",")
+        started_with = dict(entry.partition("=")[::2] for entry in entries).get(route.name)
+        missing = next((secret for secret in secrets if (secret.name, secret.key) not in pod.secrets), None)
+        if not pod.has_sidecar or started_with is None:
+            yield pod.name, "it is not gated: it was created without this route's sidecar"
+        elif missing:
+            yield (
+                pod.name,
+                f"it lacks key {missing.key} of Secret {missing.name}, so keeps its last good config",
+            )
+        elif started_with != fixed:
+            yield pod.name, "it started with another model name, executor kind, executor auth or state"
 
 
 class Rendered(NamedTuple):
@@ -89,7 +97,7 @@ def next_status(resource: Object, outcome: Rendered | Failure, pods: list[Pod], 
     route, text = outcome
     name = config_map_name(route.name)
     set_condition("Ready", True, "Rendered", f"ConfigMap {name} holds this spec")
-    stale = sorted((pod.name, reason) for pod in pods if (reason := pod.why_replace(route)))
+    stale = sorted(_stale(route, pods))
     listed = stale[:MAX_LISTED_PODS]
     if stale:
         more = f" and {len(stale) - len(listed)} more" if stale != listed else ""

@@ -66,6 +66,8 @@ class Watch:
             registry=registry,
             settings=settings,
             standalone=True,
+            # kopf would look up the user's name, which an arbitrary UID lacks.
+            identity=cast(Any, "advisor-operator"),
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )

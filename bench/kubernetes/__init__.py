@@ -1,0 +1,1 @@
+"""The operator and the injected sidecar, timed on a throw-away cluster."""

@@ -1,0 +1,156 @@
+"""Killing, upgrading and removing the operator. These run in order, after the others."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.e2e.kubernetes.kube import (
+    OPERATOR,
+    RELEASE,
+    ROOT,
+    Failed,
+    Namespace,
+    eventually,
+    helm_install,
+    leader,
+    metric,
+    operator_pods,
+    pod,
+    route,
+    run,
+    wait_for_admission,
+)
+
+
+def sidecar(team):
+    return team.admit(pod())["spec"]["initContainers"][0]
+
+
+@contextlib.contextmanager
+def every_pod_is_injected(team):
+    stop = threading.Event()
+
+    def admit():
+        while not stop.wait(0.1):
+            assert sidecar(team)["name"] == "advisor-gate"
+
+    with ThreadPoolExecutor() as pool:
+        admitting = pool.submit(admit)
+        try:
+            yield
+        finally:
+            stop.set()
+        admitting.result()
+
+
+def test_rotating_the_certificate_fails_no_admission(team):
+    def expiries():
+        return {metric(name, "certificate_expiry_timestamp_seconds") for name in operator_pods()}
+
+    team.apply(route())
+    old = expiries()
+
+    with every_pod_is_injected(team):
+        OPERATOR.kubectl("delete", f"secret/{RELEASE}-tls")
+        eventually(lambda: len(new := expiries()) == 1 and new != old)
+
+    # The API server keeps its connections, so the proof of trust is the new pods of the tests below.
+    assert OPERATOR.get(f"secret/{RELEASE}-tls")["data"].keys() == {"tls.crt", "tls.key", "ca.crt"}
+
+
+def test_the_other_replica_takes_over_from_a_killed_leader(team):
+    team.apply(route())
+    killed = leader()
+
+    OPERATOR.kubectl("delete", "pod", killed, "--force", "--grace-period=0")
+
+    eventually(lambda: team.apply(route(maxReviews=7)) is not None)
+    eventually(lambda: "max_reviews = 7" in team.config())
+    eventually(lambda: leader() != killed)
+
+
+def test_an_upgrade_fails_no_admission_and_brings_its_settings(team):
+    team.apply(route())
+    OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
+    old = set(operator_pods())
+    variable = '{"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "k8s.pod.name=$(POD_NAME)"}'
+
+    with every_pod_is_injected(team):
+        helm_install("--set=sidecar.logReviewText=true", f"--set-json=sidecar.env=[{variable}]")
+        eventually(lambda: not old & set(operator_pods()))
+
+    assert sidecar(team)["env"][-1] == {
+        "name": "OTEL_RESOURCE_ATTRIBUTES",
+        "value": "k8s.pod.name=$(POD_NAME)",
+    }
+    eventually(lambda: "log_review_text = true" in team.config())
+
+
+def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
+    doomed = Namespace(f"{team.name}-doomed").create()
+    doomed.apply(route())
+    team.apply(route(), route("untouched"), route("deleted"))
+    for name in ("reviewed", "untouched", "deleted"):
+        team.status(name)
+    untouched = team.get("advr/untouched", "configmap/advisor-route-untouched")["items"]
+    OPERATOR.kubectl("scale", f"deployment/{RELEASE}", "--replicas=0")
+    eventually(lambda: not operator_pods())
+
+    assert "initContainers" not in team.admit(pod(route=None))["spec"]
+    with pytest.raises(Failed, match="failed calling webhook"):
+        team.admit(pod())
+    team.kubectl("delete", "configmap/advisor-route-reviewed")
+    doomed.kubectl("delete", "namespace", doomed.name, "--wait=false")
+    team.kubectl("delete", "advr/deleted", "--cascade=foreground", "--timeout=2m")
+    eventually(lambda: "advisor-route-deleted" not in team.kubectl("get", "configmaps"))
+    eventually(lambda: doomed.name not in team.kubectl("get", "namespaces"))
+
+    OPERATOR.patch(f"lease/{RELEASE}", {"spec": {"holderIdentity": "a-replica-that-crashed"}})
+    OPERATOR.kubectl("scale", f"deployment/{RELEASE}", "--replicas=2")
+    eventually(team.config)
+    eventually(lambda: metric(leader(), "queue_depth") == 0 and "Repaired" in team.events())
+    assert team.get("advr/untouched", "configmap/advisor-route-untouched")["items"] == untouched
+    assert eventually(lambda: metric(leader(), "writes_total")) == 2, "the ConfigMap and its Event"
+
+
+def test_restricted_to_namespaces_it_serves_those_and_refuses_the_rest(team):
+    old = set(operator_pods())
+    helm_install(f"--set=watchNamespaces={{{team.name}}}", "--set=networkPolicy.enabled=true")
+    eventually(lambda: not old & set(operator_pods()))
+
+    team.apply(route())
+
+    assert team.status()["Ready"]["status"] == "True"
+    assert sidecar(team)["name"] == "advisor-gate"
+    with pytest.raises(Failed, match="add it to the chart's watchNamespaces"):
+        Namespace("models").admit(pod())
+    with pytest.raises(Failed, match="Forbidden"):
+        Namespace("models").kubectl(
+            "get", "configmaps", "--as=system:serviceaccount:advisor-gate:advisor-gate"
+        )
+
+    run("helm", "uninstall", RELEASE, "-n", OPERATOR.name)
+
+    assert team.get("advr/reviewed") and team.config()
+    assert "initContainers" not in eventually(lambda: team.admit(pod()))["spec"]
+    assert RELEASE not in team.kubectl(
+        "get", "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles"
+    )
+    assert not OPERATOR.get("secrets")["items"]
+
+
+def test_the_plain_manifest_installs_and_removing_it_keeps_the_routes(team):
+    install = ROOT / "manifests/install.yaml"
+    eventually(lambda: not operator_pods())
+    run("kubectl", "delete", "-f", ROOT / "manifests/crd.yaml", "--timeout=2m")
+
+    run("kubectl", "apply", "-f", install)
+
+    wait_for_admission(team)
+    team.apply(route())
+    assert team.status()["Ready"]["status"] == "True"
+    assert sidecar(team)["name"] == "advisor-gate"
+    run("kubectl", "delete", "-f", install, "-l", f"app.kubernetes.io/instance={RELEASE}")
+    assert team.get("advr/reviewed")
