@@ -82,7 +82,7 @@ def _chat(body):
 
 def _responses(body):
     items = responses.items(body)
-    for index, (item, following) in enumerate(pairwise([*items, {"role": "user"}])):
+    for index, (item, following) in enumerate(pairwise([*items, {}])):
         if item.get("type") == "reasoning" and following.get("role", "assistant") != "assistant":
             yield f"input.{index}: a reasoning item needs the item that followed it"
         if item.get("type", "message") != "message":

@@ -61,3 +61,20 @@ async def test_the_upstream_notices_a_caller_that_leaves(agent, executor):
 
     asking.cancel()
     await until(executor.last.hung_up.is_set)
+
+
+@only("anthropic")
+@pytest.mark.parametrize(
+    ("messages", "complaint"),
+    [
+        ([("user", "Hi."), ("assistant", []), ("user", "Go.")], "empty content"),
+        ([("user", "Hi."), ("assistant", " "), ("user", "Go.")], "empty text"),
+        ([("user", "Hi."), ("system", "Be brief."), ("user", "Go.")], "system message"),
+        ([("user", [{"type": "text", "text": "Hi.", "cache_control": {}}] * 5)], "at most four"),
+    ],
+)
+async def test_a_history_that_the_api_refuses_is_refused(agent, upstream, messages, complaint):
+    turn = await agent.send(*({"role": role, "content": content} for role, content in messages))
+
+    assert turn.status == 400
+    assert complaint in upstream.complaints.pop()

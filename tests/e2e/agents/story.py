@@ -8,6 +8,8 @@ PLAN = "Write the proof file, then say so."
 REDO = f"REDO\n{PLAN}"
 WRITE_PROOF = "echo $((6 * 7)) | tee proof.txt"
 FINISH = "The proof is written."
+SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # How mini-swe-agent finishes.
+PINGING_ROUTER = {"hold_keepalive_ms": 1, "fail_open": False, "max_reviews": 2}
 
 
 def plans_seen(executor):
@@ -23,5 +25,5 @@ def reviewed(advisor, *turns):
 
 
 def slowly(answer):
-    """Long enough for a gate with the shortest `hold_keepalive_ms` to start its pings."""
+    """Long enough for a gate with `PINGING_ROUTER` to start its pings."""
     return lambda request: asyncio.sleep(0.5, answer)

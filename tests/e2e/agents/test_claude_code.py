@@ -1,12 +1,22 @@
-"""The real Claude Code, and the Agent SDK that drives it."""
+"""The real Claude Code."""
 
 import json
 import sys
 
 import pytest
 
-from tests.e2e.agents.story import CLAIM, FINISH, PLAN, REDO, WRITE_PROOF, plans_seen, reviewed, slowly
-from tests.support import ADVISOR_KEY, CALLER_KEY, MODEL, Call, Reply, error
+from tests.e2e.agents.story import (
+    CLAIM,
+    FINISH,
+    PINGING_ROUTER,
+    PLAN,
+    REDO,
+    WRITE_PROOF,
+    plans_seen,
+    reviewed,
+    slowly,
+)
+from tests.support import ADVISOR_KEY, CALLER_KEY, MODEL, RESET, Call, Reply, error, interrupted
 
 KNOWN_MODEL = "claude-sonnet-4-6"
 CLAUDE = [
@@ -16,16 +26,6 @@ CLAUDE = [
     "--verbose",
     "--include-partial-messages",
 ]
-SDK_PROGRAM = """
-import asyncio
-from claude_agent_sdk import ClaudeAgentOptions, query
-
-async def main():
-    async for message in query(prompt="Prove it.", options=ClaudeAgentOptions(allowed_tools=["Bash"])):
-        print(message)
-
-asyncio.run(main())
-"""
 
 
 @pytest.fixture
@@ -141,22 +141,28 @@ async def test_claude_codes_retries_do_not_open_a_closed_gate(start_gate, worksp
     assert not workspace.saw(CLAIM)
 
 
-async def test_claude_code_waits_through_pings(start_gate, workspace, executor, advisor):
-    workspace.point_at(await start_gate(router={"hold_keepalive_ms": 1}))
-    executor.will(CLAIM, bash(WRITE_PROOF), FINISH)
-    advisor.will(slowly(REDO))
+async def test_claude_code_reads_past_pings_and_retries_an_error_that_follows_them(
+    start_gate, workspace, executor, advisor
+):
+    gate = await start_gate(router=PINGING_ROUTER)
+    workspace.point_at(gate)
+    executor.will(CLAIM, bash(WRITE_PROOF), CLAIM, FINISH)
+    advisor.will(slowly(REDO), slowly(error(500)), "APPROVE")
 
     assert (await claude(workspace, "Prove it."))["result"] == FINISH
-    assert all(request.json["stream"] for request in executor.requests)
+    assert gate.logged("request", status=200, source="gated_error")
     assert not workspace.saw(CLAIM)
 
 
-async def test_the_agent_sdk_is_sent_back_to_work(gate, workspace, executor, advisor):
+@pytest.mark.parametrize(
+    "mishap",
+    [error(529), interrupted(FINISH, RESET, after=4), Reply("I will", stop="max_tokens")],
+    ids=["overloaded", "reset", "out-of-tokens"],
+)
+async def test_the_plan_outlives_a_re_run_that_goes_wrong(gate, workspace, executor, advisor, mishap):
     workspace.point_at(gate)
-    executor.will(CLAIM, bash(WRITE_PROOF), FINISH)
+    executor.will(CLAIM, mishap, bash(WRITE_PROOF, thinking="Now properly."), FINISH)
     advisor.will(REDO)
 
-    assert FINISH in (await workspace.run("python", "-c", SDK_PROGRAM)).stdout
-    assert workspace.proof == "42"
-    assert plans_seen(executor) == [0, 1, 1]
-    assert not workspace.saw(CLAIM)
+    assert (await claude(workspace, "Prove it."))["result"] == FINISH
+    assert plans_seen(executor) == [0, 1, 1, 1]

@@ -4,8 +4,18 @@ import json
 
 import pytest
 
-from tests.e2e.agents.story import CLAIM, FINISH, PLAN, REDO, WRITE_PROOF, plans_seen, reviewed, slowly
-from tests.support import MODEL, Call, Reply, only
+from tests.e2e.agents.story import (
+    CLAIM,
+    FINISH,
+    PINGING_ROUTER,
+    PLAN,
+    REDO,
+    WRITE_PROOF,
+    plans_seen,
+    reviewed,
+    slowly,
+)
+from tests.support import MODEL, Call, Reply, error, only
 
 pytestmark = only("responses")
 
@@ -67,10 +77,13 @@ async def test_a_subagent_does_not_spend_the_review(gate, codex, executor, advis
     assert reviewed(advisor, FINISH)
 
 
-async def test_codex_waits_through_pings(start_gate, codex, workspace, executor, advisor):
-    gate = await start_gate(router={"hold_keepalive_ms": 1})
-    executor.will(CLAIM, shell(WRITE_PROOF), FINISH)
-    advisor.will(slowly(REDO))
+async def test_codex_reads_past_pings_and_retries_an_error_that_follows_them(
+    start_gate, codex, workspace, executor, advisor
+):
+    gate = await start_gate(router=PINGING_ROUTER)
+    executor.will(CLAIM, shell(WRITE_PROOF), CLAIM, FINISH)
+    advisor.will(slowly(REDO), slowly(error(500)), "APPROVE")
 
     assert await codex(gate, "Prove it.") == FINISH
+    assert gate.logged("request", status=200, source="gated_error")
     assert not workspace.saw(CLAIM)

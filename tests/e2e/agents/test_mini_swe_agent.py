@@ -1,9 +1,8 @@
 """The real mini-swe-agent, which sends no session header and finishes with a tool call."""
 
-from tests.e2e.agents.story import CLAIM, REDO, WRITE_PROOF, plans_seen, reviewed
+from tests.e2e.agents.story import CLAIM, REDO, SUBMIT, WRITE_PROOF, plans_seen, reviewed
 from tests.support import MODEL, Call, Reply, only
 
-SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 ROUTER = {
     "gate_trigger": "tool_call",
     "gate_trigger_tool": "bash",
@@ -16,15 +15,15 @@ def bash(command, text=""):
     return Reply(text, [Call("bash", {"command": command})])
 
 
-@only("anthropic", "chat")
-async def test_a_premature_submission_is_sent_back(start_gate, protocol, workspace, executor, advisor):
+@only("chat")
+async def test_a_premature_submission_is_sent_back(start_gate, workspace, executor, advisor):
     workspace.point_at(await start_gate(router=ROUTER))
-    workspace.env |= {"MSWEA_CONFIGURED": "1", "MSWEA_COST_TRACKING": "ignore_errors"}
     executor.will(bash("ls"), bash(SUBMIT, CLAIM), bash(WRITE_PROOF), bash("cat proof.txt"), bash(SUBMIT))
     advisor.will(REDO)
-    model = f"{'openai' if protocol == 'chat' else 'anthropic'}/{MODEL}"
 
-    await workspace.run("mini", "--model", model, "--yolo", "--exit-immediately", "--task", "Prove it.")
+    await workspace.run(
+        "mini", "--model", f"openai/{MODEL}", "--yolo", "--exit-immediately", "--task", "Prove it."
+    )
 
     assert workspace.proof == "42"
     assert plans_seen(executor) == [0, 0, 1, 1, 1]

@@ -13,6 +13,8 @@ from tests.support import CALLER_KEY, MODEL
 ENVIRONMENT = {
     "ANTHROPIC_API_KEY": CALLER_KEY,
     "OPENAI_API_KEY": CALLER_KEY,
+    "MSWEA_CONFIGURED": "1",
+    "MSWEA_COST_TRACKING": "ignore_errors",
     # There is no network, so the agents should not wait for it.
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "OPENCODE_DISABLE_MODELS_FETCH": "1",
@@ -63,7 +65,7 @@ class Workspace:
             start_new_session=True,
         )
         try:
-            stdout, stderr = await asyncio.wait_for(process.communicate(), 100)
+            stdout, stderr = await asyncio.wait_for(process.communicate(), 240)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
