@@ -1,0 +1,1 @@
+"""Real gate processes under injected faults (`run`) and under a memory limit (`overload`)."""

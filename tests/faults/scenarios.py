@@ -1,0 +1,255 @@
+"""Ways to ask too much of a gate, and a provider that costs too little to get in the way."""
+
+import asyncio
+import gzip
+import itertools
+import sys
+import time
+import zlib
+from collections import Counter
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+
+import aiohttp
+from aiohttp import web
+
+from advisor_gate.scripted import messages, sse
+from tests.support import ADVISOR_KEY, MODEL, Call, Reply
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MIB = 2**20
+DAWDLE_SECONDS = 8
+LIVE = "executor"  # a model that is not gated
+_ASKED = {"model": "executor"}
+
+
+def _text_stream(deltas):
+    start, ping, block, _, *end = messages.stream(Reply("x"), _ASKED)
+    return [start, ping, block, *deltas, *end]
+
+
+def _delta(text):
+    return sse.named(
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}
+    )
+
+
+@cache
+def _answer(name):
+    """The headers and chunks of the reply that a request's `x-answer` header asks for."""
+    stream, whole = {"content-type": "text/event-stream"}, {"content-type": "application/json"}
+    match name:
+        case "approve":
+            return whole, [sse.encode(messages.body(Reply("APPROVE"), _ASKED))]
+        case "redo":
+            return whole, [sse.encode(messages.body(Reply("REDO Test it."), _ASKED))]
+        case "done":
+            return stream, [b"".join(messages.stream(Reply("Done."), _ASKED))]
+        case "call":
+            return stream, [b"".join(messages.stream(Reply(calls=[Call("bash")]), _ASKED))]
+        case "long":
+            return stream, _text_stream([_delta("x" * 2**16)] * 112)
+        case "many events":
+            return stream, _text_stream([_delta("😀") * 1000] * 60)
+        case "one event":
+            return stream, _text_stream([_delta("x" * 60 * MIB)])
+        case "whole":
+            return whole, [sse.encode(messages.body(Reply("😀" + "x" * 60 * MIB), _ASKED))]
+        case "bomb":
+            return whole | {"content-encoding": "gzip"}, [_bomb("gzip")]
+
+
+async def _provide(http):
+    sent_back = False
+    async for chunk in http.content.iter_any():
+        sent_back = sent_back or b"Send me back" in chunk
+    reviewing = http.headers.get("x-api-key") == ADVISOR_KEY
+    name = ("redo" if sent_back else "approve") if reviewing else http.headers["x-answer"]
+    if reviewing:
+        await asyncio.sleep(0.05)
+    headers, chunks = _answer(name)
+    response = web.StreamResponse(headers=headers)
+    with suppress(ConnectionError):
+        await response.prepare(http)
+        for chunk in chunks:
+            async for piece in _slices(chunk):
+                await response.write(piece)
+    return response
+
+
+class Provider:
+    @asynccontextmanager
+    async def serving(self):
+        server = web.Server(_provide, handler_cancellation=True, max_field_size=2**16)
+        runner = web.ServerRunner(server, shutdown_timeout=0.01)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+        self._url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        try:
+            yield self
+        finally:
+            await runner.cleanup()
+
+    def base_url(self, protocol):
+        return self._url
+
+
+async def _slices(data):
+    view = memoryview(data)
+    for at in range(0, len(view), 2**18):
+        yield view[at : at + 2**18]
+
+
+def _request(listed, model=MODEL):
+    return b'{"model":"%b","stream":true,"max_tokens":9,"messages":[%b]}' % (model.encode(), listed)
+
+
+def saying(text, model=MODEL):
+    return _request(b'{"role":"user","content":"%b"}' % text, model)
+
+
+@cache
+def _bomb(encoding):
+    compress = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}[encoding]
+    return compress(saying(b"x" * 600 * MIB))
+
+
+class Load:
+    """Sends requests, and counts how they end."""
+
+    def __init__(self, http, url, seconds):
+        self.http, self.url, self.seconds = http, url + messages.PATH, seconds
+        self.outcomes = Counter()
+
+    async def post(self, body, answer="done", headers=None, read_after=0):
+        headers = {"content-type": "application/json", "x-answer": answer} | (headers or {})
+        data = _slices(body) if isinstance(body, bytes) and len(body) > MIB else body
+        try:
+            async with self.http.post(self.url, data=data, headers=headers) as response:
+                await asyncio.sleep(read_after)
+                tail = b""
+                async for chunk in response.content.iter_any():
+                    tail = (tail + chunk)[-400:]
+        except aiohttp.ClientError:
+            outcome = "connection lost"
+        else:
+            retry = "retry-after" in response.headers and "x-should-retry" not in response.headers
+            outcome = "shed" if response.status == 503 and retry else str(response.status)
+            if b"event: error" in tail:
+                outcome = "shed in the stream" if b"overloaded_error" in tail else "error in the stream"
+        self.outcomes[outcome] += 1
+        return outcome
+
+    async def burst(self, count, body, **options):
+        """One request alone, which gets furthest, and then many at once."""
+        await self.post(body, **options)
+        await asyncio.gather(*(self.post(body, **options) for _ in range(count)))
+
+
+async def slow_readers_of_live_turns(load):
+    readers = (load.post(saying(b"Go", LIVE), "long", read_after=DAWDLE_SECONDS) for _ in range(1100))
+    await asyncio.gather(*readers)
+
+
+async def slow_readers_of_held_turns(load):
+    async def read(number):
+        await asyncio.sleep(number * 0.05)
+        await load.post(saying(b"Go"), "long", read_after=DAWDLE_SECONDS)
+
+    await asyncio.gather(*map(read, range(100)))
+
+
+async def slow_uploads(load):
+    body = saying(b"x" * MIB)
+
+    async def upload():
+        yield body[: MIB // 2]
+        await asyncio.sleep(DAWDLE_SECONDS)
+        yield body[MIB // 2 :]
+
+    await asyncio.gather(*(load.post(upload(), "call") for _ in range(1500)))
+
+
+async def huge_headers(load):
+    await load.burst(200, saying(b"Go"), headers={f"x-{number}": "x" * 60_000 for number in range(100)})
+
+
+async def huge_bodies(load):
+    await load.burst(8, saying(b"x" * 120 * MIB), answer="call")
+
+
+async def huge_text_sent_back(load):
+    await load.burst(4, saying(b"Send me back" + b"a line of some text\\n" * (120 * MIB // 21)))
+
+
+async def huge_astral_text_reviewed(load):
+    for size, count in ((6, 32), (120, 4)):
+        await load.burst(count, saying("😀".encode() + b"a line of some text\\n" * (size * MIB // 21)))
+
+
+async def compressed_bombs(load):
+    for encoding in ("gzip", "deflate", "zstd"):
+        await load.burst(200, _bomb(encoding), headers={"content-encoding": encoding})
+
+
+async def tiny_messages(load):
+    await load.burst(8, _request(b",".join([b'{"role":"user","content":"ab"}'] * 900_000)))
+    await load.burst(16, _request(b",".join([b"{}"] * 1_900_000)))
+
+
+async def tiny_blocks(load):
+    for block, count in ((b'{"type":"text","text":"ab"}', 900_000), (b"{}", 1_900_000)):
+        await load.burst(8, _request(b'{"role":"user","content":[%b]}' % b",".join([block] * count)))
+
+
+async def tiny_values_in_a_tool_call(load):
+    call = b'{"type":"tool_use","id":"c","name":"n","input":{"a":[%b]}}'
+    values = b",".join([b"[[[[{}]]]]"] * 1_900_000)
+    await load.burst(4, _request(b'{"role":"assistant","content":[%b]}' % (call % values)))
+
+
+async def huge_held_replies(load):
+    for answer in ("many events", "one event", "whole", "bomb"):
+        await load.burst(100, saying(b"Go"), answer=answer)
+
+
+async def huge_live_replies(load):
+    for answer in ("whole", "bomb", "one event"):
+        await load.burst(16, saying(b"Go", LIVE), answer=answer)
+
+
+async def distinct_sessions(load):
+    """Each is reviewed, so each leaves a budget in the store. Every tenth also leaves a REDO."""
+    numbers, ends = itertools.count(), time.monotonic() + load.seconds
+
+    async def one_after_another():
+        while (number := next(numbers)) < 1_000_000 and time.monotonic() < ends:
+            task = b"%b %d" % (b"Go" if number % 10 else b"Send me back", number)
+            await load.post(saying(task), headers={"x-session-id": str(number)})
+
+    await asyncio.gather(*(one_after_another() for _ in range(200)))
+
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (
+        slow_readers_of_live_turns,
+        slow_readers_of_held_turns,
+        slow_uploads,
+        huge_headers,
+        huge_bodies,
+        huge_text_sent_back,
+        huge_astral_text_reviewed,
+        compressed_bombs,
+        tiny_messages,
+        tiny_blocks,
+        tiny_values_in_a_tool_call,
+        huge_held_replies,
+        huge_live_replies,
+        distinct_sessions,
+    )
+}
