@@ -1,0 +1,3 @@
+from tests.state.stores import clock, connect
+
+__all__ = ["clock", "connect"]

@@ -1,0 +1,245 @@
+import asyncio
+import signal
+import subprocess
+from contextlib import asynccontextmanager
+
+import pytest
+from valkey.asyncio import Valkey
+
+from advisor_gate.state.store import KEEP_SECONDS, StoreError
+from tests.e2e.services.programs import valkey
+from tests.state.contract import PATIENT_MS, StoreContract
+from tests.state.stores import review, trail
+from tests.support import Call, Pause, interrupted, only, until
+
+
+@pytest.fixture
+async def server(tmp_path):
+    async with valkey(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def state(server):
+    return {"url": f"redis://127.0.0.1:{server.port}", "timeout_ms": PATIENT_MS}
+
+
+@pytest.fixture
+async def admin(server):
+    async with Valkey(host="127.0.0.1", port=server.port) as client:
+        yield client
+
+
+class TestValkey(StoreContract):
+    pass
+
+
+async def test_every_key_expires_and_a_read_puts_that_off(connect, admin):
+    store = connect(namespace="team", keep_reviews_days=2)
+    await store.put("put", b"1")
+    await store.swap("swapped", None, b"1")
+    await store.put("read", b"1")
+    await admin.expire("advisor-gate:team:entry:read", 100)
+    await store.get(["read"])
+    await store.record(review())
+    month = pytest.approx(KEEP_SECONDS, abs=120)
+    assert {key: await admin.ttl(key) for key in await admin.keys()} == {
+        b"advisor-gate:team:entry:put": month,
+        b"advisor-gate:team:entry:swapped": month,
+        b"advisor-gate:team:entry:read": month,
+        b"advisor-gate:team:reviews": pytest.approx(2 * 86400, abs=120),
+    }
+
+
+async def test_old_reviews_are_deleted_from_a_trail_that_stays_in_use(connect, admin):
+    await admin.xadd("advisor-gate:default:reviews", {"review": "from 1970"}, id="1-0")
+    await connect().record(review())
+    assert await admin.xlen("advisor-gate:default:reviews") == 1
+
+
+async def test_the_url_chooses_the_database(connect, state):
+    await connect(url=f"{state['url']}/3").put("key", b"1")
+    assert await connect(url=f"{state['url']}/3").get(["key"]) == [b"1"]
+    assert await connect().get(["key"]) == [None]
+
+
+async def test_a_restart_between_two_calls_fails_neither(connect, server):
+    store = connect()
+    await asyncio.gather(*(store.put("key", b"1") for _ in range(8)))
+    await server.kill()
+    await server.start()
+    assert await asyncio.gather(*(store.get(["key"]) for _ in range(8))) == [[None]] * 8
+
+
+@asynccontextmanager
+async def down(server):
+    await server.kill()
+    yield
+    await server.start()
+
+
+@asynccontextmanager
+async def frozen(server):
+    server.process.send_signal(signal.SIGSTOP)
+    yield
+    server.process.send_signal(signal.SIGCONT)
+
+
+@asynccontextmanager
+async def out_of_memory(server):
+    async with Valkey(host="127.0.0.1", port=server.port) as admin:
+        await admin.config_set("maxmemory", 1)
+        yield
+        await admin.config_set("maxmemory", 0)
+
+
+async def test_a_late_answer_never_reaches_the_next_call(connect, server):
+    store = connect(timeout_ms=3000)
+    await store.put("first", b"1")
+    await store.put("second", b"2")
+    async with frozen(server):
+        with pytest.raises(StoreError, match=r"no answer in 3000 ms \(timeout_ms\)"):
+            await store.get(["first"])
+    assert await store.get(["second"]) == [b"2"]
+
+
+async def test_a_server_that_became_a_replica_is_dialled_again(connect, admin, tmp_path_factory):
+    store = connect()
+    await asyncio.gather(*(store.put("key", b"1") for _ in range(4)))
+    async with valkey(tmp_path_factory.mktemp("primary")) as primary:
+        await admin.replicaof("127.0.0.1", primary.port)
+        with pytest.raises(StoreError, match="read only replica"):
+            await store.put("key", b"2")
+        await admin.replicaof("NO", "ONE")
+    before = (await admin.info())["total_connections_received"]
+    await asyncio.gather(*(store.put("key", b"3") for _ in range(4)))
+    assert (await admin.info())["total_connections_received"] == before + 4
+
+
+@only("anthropic")
+@pytest.mark.parametrize("fault", [down, frozen, out_of_memory])
+@pytest.mark.parametrize(
+    ("fail_open", "served"), [(True, (200, "advisor_fail_open")), (False, (502, "gated_error"))]
+)
+async def test_a_failing_server_follows_fail_open_and_the_gate_recovers(
+    start_gate, state, server, executor, advisor, fault, fail_open, served
+):
+    gate = await start_gate(state=state | {"timeout_ms": 3000}, router={"fail_open": fail_open})
+    executor.always("Done.")
+    advisor.always("APPROVE")
+    assert (await gate.agent().say("Fix it.")).source == "advisor_approve"
+
+    async with fault(server):
+        # More turns than the gate has connections, so that some wait for one.
+        turns = await asyncio.gather(*(gate.agent().say("Fix it.") for _ in range(40)))
+        assert {(turn.status, turn.source) for turn in turns} == {served}
+        assert await gate.metric("advisor_gate_store_errors_total") >= 40
+        assert (await gate.get("/readyz"))["status"] == "ready"
+
+    assert (await gate.agent().say("Fix it.")).source == "advisor_approve"
+    assert len(advisor.requests) == 2
+
+
+@only("anthropic")
+async def test_a_gate_starts_before_its_server(start_gate, state, server, http, executor, advisor):
+    async with down(server):
+        gate = await start_gate(state=state)
+        async with http.get(f"{gate.url}/reviews") as response:
+            assert response.status == 503
+        [line] = await until(lambda: gate.logged("store_error"))
+        assert state["url"] in line["error"]
+    executor.will("Done.")
+    advisor.will("APPROVE")
+    assert (await gate.agent().say("Fix it.")).source == "advisor_approve"
+
+
+@only("anthropic")
+async def test_a_verdict_is_obeyed_though_the_server_died_during_the_review(
+    start_gate, state, server, executor, advisor
+):
+    gate = await start_gate(state=state, router={"fail_open": False})
+    executor.will("Done.", Call("bash"))
+    advisor.will(interrupted("REDO Run the tests.", pause := Pause()))
+    asking = asyncio.create_task(gate.agent().say("Fix it."))
+    await pause.reached.wait()
+    await server.kill()
+    pause.release()
+    turn = await asking
+    assert (turn.source, turn.calls[0].name) == ("advisor_redo", "bash")
+
+
+def certify(folder, name):
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
+    options = (
+        "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -addext subjectAltName=IP:127.0.0.1"
+    )
+    command = ["openssl", *options.split(), "-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
+
+
+class TestTLSAndPassword:
+    @pytest.fixture
+    async def server(self, tmp_path):
+        certificate, key = certify(tmp_path, "ca")
+        tls = ("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no")
+        # The ACL that docs/state.md gives.
+        acl = "~advisor-gate:team:* +get +getex +set +eval +xadd +xtrim +xrevrange +expire +select"
+        users = ("--requirepass", "open sesame", "--user", "gate", "on", ">hers", *acl.split())
+        async with valkey(tmp_path, *tls, *users, tls=True) as server:
+            yield server
+
+    @pytest.fixture
+    def state(self, server, tmp_path):
+        (tmp_path / "password").write_text("open sesame\n")
+        files = {"ca_file": str(tmp_path / "ca.pem"), "password_file": str(tmp_path / "password")}
+        return {"url": f"rediss://127.0.0.1:{server.port}", "timeout_ms": PATIENT_MS, **files}
+
+    @only("anthropic")
+    async def test_a_gate_uses_both_and_outlives_a_restart(
+        self, start_gate, state, server, executor, advisor
+    ):
+        gate = await start_gate(state=state)
+        executor.always("Done.")
+        advisor.always("APPROVE")
+        assert (await gate.agent().say("Fix it.")).source == "advisor_approve"
+        async with down(server):
+            assert (await gate.agent().say("Fix it.")).source == "advisor_fail_open"
+        assert (await gate.agent().say("Fix it.")).source == "advisor_approve"
+        assert "sesame" not in gate.stderr
+
+    async def test_only_the_named_ca_and_host_are_trusted(self, connect, server, tmp_path):
+        for changes in (
+            {"ca_file": None},
+            {"ca_file": str(certify(tmp_path, "other")[0])},
+            {"url": f"rediss://localhost:{server.port}"},
+        ):
+            with pytest.raises(StoreError, match="certificate verify failed"):
+                await connect(**changes).get(["key"])
+
+    async def test_a_password_that_rotates_is_picked_up(self, connect, tmp_path):
+        (tmp_path / "password").write_text("stale")
+        store = connect()
+        with pytest.raises(StoreError, match="invalid username-password"):
+            await store.get(["key"])
+        (tmp_path / "password").write_text("open sesame")
+        assert await store.get(["key"]) == [None]
+
+    async def test_a_user_can_be_confined_to_its_namespace(self, connect, server, tmp_path):
+        (tmp_path / "password").write_text("hers")
+        url = f"rediss://gate@127.0.0.1:{server.port}/1"
+        store = connect(url=url, namespace="team")
+        await store.put("key", b"1")
+        assert await store.swap("key", b"1", b"2")
+        await store.record(entry := review())
+        assert (await store.get(["key"]), await trail(store)) == ([b"2"], [entry])
+        with pytest.raises(StoreError, match=r"(?i)no permissions"):
+            await trail(connect(url=url, namespace="other"))
+
+    @pytest.mark.parametrize("key", ["password_file", "ca_file"])
+    async def test_a_file_that_is_missing_or_empty_is_named_at_the_start(self, connect, tmp_path, key):
+        (tmp_path / "empty").touch()
+        for path in (tmp_path / "missing", tmp_path / "empty"):
+            with pytest.raises(StoreError, match=f"{key} {path}"):
+                connect(**{key: str(path)})
