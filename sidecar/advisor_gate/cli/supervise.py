@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -53,25 +54,26 @@ def _keyboard_reaches_child() -> bool:
 
 
 async def _wait_for(command: Sequence[str], env: dict[str, str]) -> int:
-    try:
-        child = await asyncio.create_subprocess_exec(*command, env=env)
-    except OSError as error:
-        click.echo(f"advisor-gate: cannot run {command[0]!r}: {error.strerror}", err=True)
-        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
-
     def forward(number: signal.Signals) -> None:
         # A terminal sends Ctrl-C to the child too, and agents read a second one as "quit now".
         if not (number in _FROM_KEYBOARD and _keyboard_reaches_child()):
-            with suppress(ProcessLookupError):
-                child.send_signal(number)
+            child.send_signal(number)
 
+    # The handlers come first, so that no signal can end the gate and leave its agent running.
     loop = asyncio.get_running_loop()
     for number in _FORWARDED:
         loop.add_signal_handler(number, forward, number)
-    status = await child.wait()
-    for number in _FORWARDED:
-        loop.remove_signal_handler(number)
-    return status if status >= 0 else 128 - status
+    try:
+        child = subprocess.Popen(command, env=env)
+    except OSError as error:
+        click.echo(f"advisor-gate: cannot run {command[0]!r}: {error.strerror}", err=True)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
+    else:
+        status = await asyncio.to_thread(child.wait)
+        return status if status >= 0 else 128 - status
+    finally:
+        for number in _FORWARDED:
+            loop.remove_signal_handler(number)
 
 
 def _totals(metric: Collector, label: str) -> Counter[str]:

@@ -67,7 +67,7 @@ def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
     for source in sources:
         with blaming(source.name):
             config = source.config
-            if not (config.models or config.routes or config.providers) and len(sources) == 1:
+            if not (config.models or config.routes or config.providers):
                 raise ConfigError("models: the file defines nothing; add a [[models]] entry")
             files.append(resolve(config, source.folder))
             for name in files[-1].gates:

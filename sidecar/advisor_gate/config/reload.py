@@ -26,7 +26,7 @@ class ConfigFiles:
             if last_good is None:
                 raise
             try:
-                self._adopt({path: Source.of(path, read(last_good / _copy_name(path))) for path in paths})
+                self._adopt({path: Source.of(path, read(last_good / copy_name(path))) for path in paths})
             except ConfigError:
                 raise error from None
             self.refresh()
@@ -65,7 +65,7 @@ class ConfigFiles:
         self._saved = self.snapshot
         self._last_good.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path, source in self._in_force.items():
-            copy = self._last_good / _copy_name(path)
+            copy = self._last_good / copy_name(path)
             draft = copy.with_suffix(".new")
             draft.touch(0o600)
             draft.write_bytes(source.data)
@@ -89,7 +89,7 @@ class ConfigFiles:
             yield tick
 
 
-def _copy_name(path: Path) -> str:
+def copy_name(path: Path) -> str:
     return f"{sha256(os.fsencode(path.absolute())).hexdigest()[:16]}.toml"
 
 

@@ -70,6 +70,8 @@ class Client:
         self.stop_pings()
         if self.response is None:
             self.response = web.Response(status=status, headers=self._headers(headers), body=body)
+            if not self.http.content.at_eof() or self.http.content.exception():
+                self.response.force_close()  # the rest of a refused request is not worth reading
             await self.response.prepare(self.http)
             await self.response.write_eof()
         elif events:

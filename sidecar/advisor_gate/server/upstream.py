@@ -1,9 +1,22 @@
 """Calls to providers: which headers go where, and when a fallback is tried."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 
-from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
+from aiohttp import (
+    AddrInfoType,
+    ClientConnectionError,
+    ClientConnectorError,
+    ClientError,
+    ClientResponse,
+    ClientSession,
+    ClientTimeout,
+    DummyCookieJar,
+    TCPConnector,
+)
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -25,6 +38,8 @@ _NOT_FORWARDED = ("host", "expect", "x-gateway-token")
 # Any other header might be a secret that was meant for the first origin alone.
 _HARMLESS = ("accept", "anthropic-beta", "anthropic-version", "openai-beta", "user-agent", "traceparent")
 _JOIN_BYTES, _SLICE_BYTES = 2**16, 2**20
+_STALE_SECONDS = 2
+_new_connections: ContextVar[list[AddrInfoType]] = ContextVar("opened for the call in hand")
 
 
 def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
@@ -68,19 +83,30 @@ async def _slices(pieces: Pieces) -> AsyncIterator[memoryview]:
             yield view[at : at + _SLICE_BYTES]
 
 
+def _new_socket(address: AddrInfoType) -> socket.socket:
+    family, kind, protocol, *_ = address
+    _new_connections.get().append(address)
+    return socket.socket(family, kind, protocol)
+
+
+def _session(*, pooled: bool) -> ClientSession:
+    # aiohttp's defaults suit a browser: a total timeout, 100 connections and shared cookies.
+    return ClientSession(
+        connector=TCPConnector(limit=0, force_close=not pooled, socket_factory=_new_socket),
+        timeout=ClientTimeout(total=None, sock_connect=15),
+        cookie_jar=DummyCookieJar(),
+        max_line_size=2**16,
+        max_field_size=2**16,
+    )
+
+
 class Upstreams:
     def __init__(self) -> None:
-        # aiohttp's defaults suit a browser: a total timeout, 100 connections and shared cookies.
-        self._http = ClientSession(
-            connector=TCPConnector(limit=0),
-            timeout=ClientTimeout(total=None, sock_connect=15),
-            cookie_jar=DummyCookieJar(),
-            max_line_size=2**16,
-            max_field_size=2**16,
-        )
+        self._pooled, self._fresh = _session(pooled=True), _session(pooled=False)
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._pooled.close()
+        await self._fresh.close()
 
     async def call(
         self, first: Target, prepare: Callable[[Target], Prepared]
@@ -102,8 +128,9 @@ class Upstreams:
     ) -> ClientResponse:
         size = sum(map(len, body))
         headers["content-length"] = str(size)
-        try:
-            response = await self._http.post(
+
+        def send(session: ClientSession) -> Awaitable[ClientResponse]:
+            return session.post(
                 _url(upstream.base_url, path.removeprefix(upstream.protocol.base_path)),
                 headers=headers,
                 # A large body goes out as views of the client's, with no second copy in memory.
@@ -112,6 +139,18 @@ class Upstreams:
                 ssl=upstream.tls,
                 proxy=upstream.proxy,
             )
+
+        started = time.monotonic()
+        _new_connections.set([])
+        try:
+            try:
+                response = await send(self._pooled)
+            except ClientConnectionError as error:
+                # A pooled connection that fails at once was closed before our request reached it.
+                is_new = _new_connections.get() or isinstance(error, ClientConnectorError)
+                if is_new or time.monotonic() - started > _STALE_SECONDS:
+                    raise
+                response = await send(self._fresh)
         except (ClientError, OSError) as error:
             metrics.series(metrics.UPSTREAM_RESPONSES, upstream.name, "unreachable").inc()
             cause = getattr(error, "certificate_error", None) or getattr(error, "strerror", None)

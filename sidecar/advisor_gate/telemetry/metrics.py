@@ -1,6 +1,7 @@
 """Prometheus metrics. Label values come from the config or from fixed sets, never from a caller."""
 
 from functools import cache
+from itertools import product
 from typing import Any, get_args
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
@@ -11,6 +12,10 @@ from advisor_gate.state.review import Outcome
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
+_SOURCES = (
+    "gated_error",
+    *(f"advisor_{how}" for how in ("pass", "approve", "redo", "fail_open", "exhausted", "skipped", "shadow")),
+)
 _MODEL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 _OWN_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
@@ -70,10 +75,19 @@ def announce(snapshot: Snapshot) -> None:
     CONFIG_INFO.clear()
     for digest in snapshot.hashes:
         CONFIG_INFO.labels(digest).set(1)
-    # An alert cannot see a counter rise unless it was first scraped at zero.
-    for gate in snapshot.gates.values():
-        series(DECISIONS, gate.id, "advisor", gate.executor.name, "gated_error")
+    # Prometheus cannot see a series rise unless it was first scraped at zero, and a pod may have one review.
+    for model, gate in snapshot.gates.items():
+        policy = gate.policy
+        for source in _SOURCES:
+            series(DECISIONS, model, "advisor", gate.executor.name, source)
         for outcome in get_args(Outcome):
-            series(JUDGE_CALLS, gate.id, "advisor", outcome)
+            series(JUDGE_CALLS, model, "advisor", outcome)
+        triggers = [policy.gate_trigger, *(["stall"] if policy.gate_stall_turns else [])]
+        for trigger, verdict in product(triggers, ("approve", "redo")):
+            series(VERDICTS, model, trigger, verdict, policy.mode)
+        for role, kind in product(("served", "discarded", "advisor"), Usage.__struct_fields__):
+            series(TOKENS, model, role, kind)
+        for metric in (RESTORED_PLANS, REVIEW_SECONDS, HOLD_SECONDS, OVERHEAD_SECONDS):
+            series(metric, model)
     for outcome in ("applied", "refused"):
         series(CONFIG_RELOADS, outcome)

@@ -1,0 +1,208 @@
+"""A REDO stays in its conversation, and in no other. The executor checks thinking signatures throughout."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support import RESET, Call, Pause, Reply, error, interrupted, only, until
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+def thoughtful(text="", *calls):
+    return Reply(text, calls, thinking="Let me think.")
+
+
+@pytest.mark.parametrize("session", [True, None], ids=["session", "sessionless"])
+async def test_every_plan_stays_in_its_place(start_gate, executor, advisor, stream, session):
+    gate = await start_gate(router={"max_reviews": 2})
+    agent = gate.agent(stream=stream, session=session)
+    advisor.will("REDO Plan one.", "REDO Plan two.")
+    executor.will(thoughtful("Claim one."), thoughtful("On it.", Call("bash")))
+    executor.will(thoughtful("Claim two."), thoughtful("Finished."))
+    executor.always(lambda _: thoughtful("", Call("bash")))
+
+    await agent.say("Go.")
+    assert (await agent.tool_result()).text == "Finished."
+    so_far = executor.last.history
+
+    await agent.say("One more thing.")
+    await gate.reconfigure(advisor_max_tokens=99)
+    await agent.tool_result()
+    await gate.restart()
+    await agent.fork().tool_result()
+
+    for request in executor.requests[-3:]:
+        assert request.history[: len(so_far)] == so_far
+        assert [request.text.count(text) for text in ("Claim one", "Plan one", "Claim two", "Plan two")] == [
+            1
+        ] * 4
+
+
+async def test_a_plan_reaches_no_other_conversation(gate, protocol, executor, advisor):
+    agent = gate.agent()
+    executor.will("Claim.", "Done.")
+    advisor.will("REDO The plan.")
+    await agent.say("Go.")
+    executor.always(lambda _: Call("bash"))
+
+    same_opening, other_caller, edited, other_reply, other_system = (
+        gate.agent(),
+        *(agent.fork() for _ in range(4)),
+    )
+    other_caller.headers = gate.agent(key="sk-another").headers
+    edited.history[0]["content"] = "Stop."
+    other_reply.history[1] = {"role": "assistant", "content": "Something else."}
+    if protocol == "chat":
+        other_system.history.insert(0, {"role": "system", "content": "Another task."})
+    else:
+        other_system.fields = agent.fields | {"system": "Another task.", "instructions": "Another task."}
+
+    for stranger in (same_opening, other_caller, edited, other_reply, other_system):
+        await stranger.say("Go.")
+        assert executor.last.raw == stranger.sent.replace(b'"reviewed"', b'"executor"')
+    await agent.say("Go.")
+    assert "The plan." in executor.last.text
+
+
+@only("anthropic")
+async def test_conversations_that_differ_only_in_an_image_are_not_the_same(gate, executor, advisor):
+    def picture(data):
+        return [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}]
+
+    agent = gate.agent()
+    executor.will("A cat.", "A dog.", Call("bash"))
+    advisor.will("REDO Look again.")
+    await agent.say(picture("AAAA"))
+    assert "(image)" in advisor.last.text and "AAAA" not in advisor.last.text
+
+    agent.history[0]["content"] = picture("BBBB")
+    await agent.say("Sure?")
+    assert "Look again." not in executor.last.text
+
+
+@only("anthropic")
+async def test_a_plan_survives_the_ways_in_which_clients_respell_history(gate, executor, advisor):
+    agent = gate.agent()
+    executor.will("Claim.", Call("bash", {"command": "cd /app && ls"}), "Done.")
+    advisor.will("REDO The plan.")
+    await agent.say([{"type": "text", "text": "Gö.", **MARK}])
+
+    agent.history[0]["content"] = "Gö."
+    agent.history[1]["content"][-1] |= {"input": {"command": "ls"}, **MARK}
+    result = {"type": "tool_result", "tool_use_id": agent.calls[0].id, "content": "ok"}
+    body = agent.body([*agent.history, {"role": "user", "content": [result]}])
+    respelled = json.dumps(body, indent=2, sort_keys=True, ensure_ascii=False).encode()
+
+    for path in ("/v1/messages", "/v1/messages/count_tokens"):
+        assert (await agent.post(respelled, path)).status == 200
+        assert executor.last.text.count("The plan.") == 1
+    agent.headers["x-claude-code-request-class"] = "compaction"
+    executor.will("Summary.")
+    assert (await agent.post(respelled)).source == "advisor_skipped"
+    assert executor.last.text.count("The plan.") == 1
+    assert executor.last.raw.count(b"cache_control") == respelled.count(b"cache_control")
+
+
+async def test_a_retry_after_a_failed_rerun_gets_the_plan_without_a_second_review(gate, executor, advisor):
+    agent, pause = gate.agent(), Pause()
+    advisor.will("REDO The plan.")
+    executor.will("Claim.", error(529), interrupted("Fixed.", RESET, after=2))
+    executor.will(interrupted("Fixed.", pause, after=2), thoughtful("Fixed."), "Bye.")
+
+    assert (await agent.say("Go.")).status == 529
+    assert (await agent.say("Go.")).error
+    asking = asyncio.create_task(agent.say("Go."))
+    await pause.reached.wait()
+    asking.cancel()
+    await until(executor.last.hung_up.is_set)
+    assert (await agent.say("Go.")).source == "advisor_redo"
+    await agent.say("Thanks.")
+
+    assert [request.text.count("The plan.") for request in executor.requests] == [0, 1, 1, 1, 1, 1]
+
+
+async def test_an_empty_or_thinking_only_turn_is_sent_back_validly(gate, executor, advisor, stream):
+    advisor.always("REDO Say something.")
+    for silence in (Reply(), Reply(" \n"), Reply(thinking="Hm.")):
+        agent = gate.agent(stream=stream)
+        executor.will(silence, thoughtful("Here."), "Bye.")
+
+        assert (await agent.say("Go.")).text == "Here."
+        await agent.say("Thanks.")
+        assert "Say something." in executor.last.text
+
+
+@only("chat", "responses")
+async def test_a_custom_tool_call_is_sent_back_validly(start_gate, executor, advisor, stream):
+    gate = await start_gate(router={"gate_trigger": "tool_call", "gate_trigger_tool": "patch"})
+    executor.will(Call("patch", "*** Begin Patch"), "Fine.")
+    advisor.will("REDO Don't.")
+
+    assert (await gate.agent(stream=stream).say("Go.")).text == "Fine."
+    assert "[held tool call patch]\n| *** Begin Patch" in advisor.last.text
+
+
+@only("anthropic")
+async def test_a_request_that_ends_in_a_system_message_is_sent_back_validly(gate, executor, advisor):
+    agent = gate.agent()
+    executor.will(thoughtful("Claim."), thoughtful("Fixed."), "Bye.")
+    advisor.will("REDO The plan.")
+
+    await agent.send({"role": "user", "content": "Go."}, {"role": "system", "content": "Be brief."})
+    await agent.say("Thanks.")
+
+    roles = [message["role"] for message in executor.last.json["messages"]]
+    assert roles == ["user", "system", "assistant", "user", "assistant", "user"]
+
+
+@only("anthropic")
+async def test_the_rerun_continues_the_clients_prefill(gate, executor, advisor):
+    agent = gate.agent()
+    executor.will(" 41.", " 42.", "Bye.")
+    advisor.will("REDO Count again.")
+
+    await agent.send({"role": "user", "content": "Go."}, {"role": "assistant", "content": "It is"})
+    assert [part.text for part in executor.last.history if part.role == "assistant"] == [
+        "It is",
+        " 41.",
+        "It is",
+    ]
+
+    agent.history[1:] = [{"role": "assistant", "content": "It is 42."}]
+    await agent.say("Thanks.")
+    assert executor.last.text.count("Count again.") == 1
+
+
+@only("anthropic")
+async def test_a_server_tools_call_and_result_stay_together(gate, executor, advisor, stream):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "x"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    advisor.always("REDO Read the results.")
+
+    executor.will(Reply("Claim.", native=[search, found]), "Fixed.")
+    assert (await gate.agent(stream=stream).say("Go.")).text == "Fixed."
+    assert executor.last.json["messages"][1]["content"][:2] == [search, found]
+
+    paused = gate.agent(stream=stream)
+    executor.will(
+        Reply(native=[search], stop="pause_turn"), Reply("Claim.", native=[found]), "Fixed.", "Bye."
+    )
+    await paused.say("Go.")
+    assert (await paused.send()).text == "Fixed."
+    await paused.say("Thanks.")
+    assert executor.last.json["messages"][1]["content"][:2] == [search, found]
+
+
+@only("responses")
+async def test_input_that_is_a_plain_string_is_sent_back_and_remembered(gate, executor, advisor):
+    agent = gate.agent(stream=False)
+    executor.will("Claim.", "Fixed.", "Bye.")
+    advisor.will("REDO The plan.")
+
+    turn = await agent.post({"model": "reviewed", "input": "Go."})
+    agent.history = [{"role": "user", "content": "Go."}, *turn.json["output"]]
+    await agent.say("Thanks.")
+
+    assert executor.last.text.count("The plan.") == 1
