@@ -877,10 +877,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [advisor-gate]
-    verbs: [get, update]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
+    verbs: [get, create, update]
 ---
 # Source: advisor-gate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1046,6 +1043,19 @@ webhooks:
         expression: request.operation == 'CREATE' || object.spec != oldObject.spec
 
 ---
+# Source: advisor-gate/templates/lease.yaml
+# The leader fills this in. It is listed here so that uninstalling removes it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  namespace: "advisor-gate"
+  name: advisor-gate
+  labels:
+    app.kubernetes.io/name: advisor-gate
+    app.kubernetes.io/instance: "advisor-gate"
+    app.kubernetes.io/version: "0.1.0"
+
+---
 # Source: advisor-gate/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1100,7 +1110,7 @@ spec:
     - expression: >-
         request.resource.resource != 'pods' || (
         oldObject.metadata.?labels['advisor-gate.dev/route'].hasValue() &&
-        object.spec == oldObject.spec &&
+        dyn(object).spec == dyn(oldObject).spec &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&

@@ -26,7 +26,7 @@ POLL_SECONDS = 1
 
 class Election:
     def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
-        self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
+        self._api, self._name, self._identity = api, name, identity
         self._path = LEASES.path(namespace, name)
         # Expiry is judged on our own clock, from when we last saw the Lease change.
         self._seen: Object = {}
@@ -63,14 +63,11 @@ class Election:
             "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
         try:
-            lease = await self._api.find(self._path)
-            if lease is None:
-                body = {"metadata": {"name": self._name}, "spec": spec}
-                await self._api.call("POST", LEASES.path(self._namespace), body)
-            elif self._is_ours_to_take(lease.get("spec", {})):
-                await self._api.call("PUT", self._path, lease | {"spec": spec})
-            else:
+            # A PUT creates a missing Lease, and overwrites one only at the version that we read.
+            lease = await self._api.find(self._path) or {"metadata": {"name": self._name}}
+            if not self._is_ours_to_take(lease.get("spec", {})):
                 return False
+            await self._api.call("PUT", self._path, lease | {"spec": spec})
         except ApiError as error:
             if error.status != 409:
                 log.warning("could not claim Lease %s: %s", self._name, error)

@@ -57,7 +57,7 @@ spec:
     - expression: >-
         request.resource.resource != 'pods' || (
         oldObject.metadata.?labels['advisor-gate.dev/route'].hasValue() &&
-        object.spec == oldObject.spec &&
+        dyn(object).spec == dyn(oldObject).spec &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&

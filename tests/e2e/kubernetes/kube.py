@@ -123,7 +123,7 @@ def metric(pod_name, name):
 
 def helm_install(*args):
     """Installs or upgrades, and waits until the operator's pods are ready."""
-    run("helm", "upgrade", "--install", RELEASE, CHART, "-n", OPERATOR.name, "--reset-values", *args)
+    run("helm", "upgrade", "--install", RELEASE, CHART, "-n", OPERATOR.name, *args)
     OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
 
 

@@ -1,6 +1,7 @@
 """Killing, upgrading and removing the operator. These run in order, after the others."""
 
 import contextlib
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +23,8 @@ from tests.e2e.kubernetes.kube import (
     run,
     wait_for_admission,
 )
+
+CRD = "crd/advisorroutes.advisor-gate.dev"
 
 
 def sidecar(team):
@@ -75,6 +78,8 @@ def test_an_upgrade_fails_no_admission_and_brings_its_settings(team):
     team.apply(route())
     OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
     old = set(operator_pods())
+    newer_field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/earlyRelease"
+    team.kubectl("patch", CRD, "--type=json", "-p", json.dumps([{"op": "remove", "path": newer_field}]))
     variable = '{"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "k8s.pod.name=$(POD_NAME)"}'
 
     with every_pod_is_injected(team):
@@ -86,6 +91,7 @@ def test_an_upgrade_fails_no_admission_and_brings_its_settings(team):
         "value": "k8s.pod.name=$(POD_NAME)",
     }
     eventually(lambda: "log_review_text = true" in team.config())
+    assert team.admit(route("newer", earlyRelease=True))["spec"]["earlyRelease"]
 
 
 def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
@@ -95,7 +101,7 @@ def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
     for name in ("reviewed", "untouched", "deleted"):
         team.status(name)
     untouched = team.get("advr/untouched", "configmap/advisor-route-untouched")["items"]
-    OPERATOR.kubectl("scale", f"deployment/{RELEASE}", "--replicas=0")
+    helm_install("--reuse-values", "--set=replicas=0")
     eventually(lambda: not operator_pods())
 
     assert "initContainers" not in team.admit(pod(route=None))["spec"]
@@ -108,46 +114,40 @@ def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
     eventually(lambda: doomed.name not in team.kubectl("get", "namespaces"))
 
     OPERATOR.patch(f"lease/{RELEASE}", {"spec": {"holderIdentity": "a-replica-that-crashed"}})
-    OPERATOR.kubectl("scale", f"deployment/{RELEASE}", "--replicas=2")
+    # It comes back for this namespace alone, which the next test needs.
+    only_here = [f"--set=watchNamespaces={{{team.name}}}", "--set=networkPolicy.enabled=true"]
+    helm_install("--reuse-values", "--set=replicas=2", *only_here)
     eventually(team.config)
-    eventually(lambda: metric(leader(), "queue_depth") == 0 and "Repaired" in team.events())
+    eventually(lambda: metric(leader(), "queue_depth") == 0 and metric(leader(), "writes_total") >= 2)
     assert team.get("advr/untouched", "configmap/advisor-route-untouched")["items"] == untouched
-    assert eventually(lambda: metric(leader(), "writes_total")) == 2, "the ConfigMap and its Event"
-
-
-def test_restricted_to_namespaces_it_serves_those_and_refuses_the_rest(team):
-    old = set(operator_pods())
-    helm_install(f"--set=watchNamespaces={{{team.name}}}", "--set=networkPolicy.enabled=true")
-    eventually(lambda: not old & set(operator_pods()))
-
-    team.apply(route())
-
-    assert team.status()["Ready"]["status"] == "True"
+    assert metric(leader(), "writes_total") == 2, "the ConfigMap and its Event"
     assert sidecar(team)["name"] == "advisor-gate"
-    with pytest.raises(Failed, match="add it to the chart's watchNamespaces"):
-        Namespace("models").admit(pod())
-    with pytest.raises(Failed, match="Forbidden"):
-        Namespace("models").kubectl(
-            "get", "configmaps", "--as=system:serviceaccount:advisor-gate:advisor-gate"
-        )
 
+
+def test_a_namespace_that_is_not_served_is_refused_and_out_of_the_operators_reach(team):
+    with pytest.raises(Failed, match="add it to the chart's watchNamespaces"):
+        team.admit(pod())
+    with pytest.raises(Failed, match="Forbidden"):
+        team.kubectl("get", "configmaps", "--as=system:serviceaccount:advisor-gate:advisor-gate")
+
+
+def test_uninstalling_leaves_the_crd_and_nothing_else(team):
     run("helm", "uninstall", RELEASE, "-n", OPERATOR.name)
 
-    assert team.get("advr/reviewed") and team.config()
+    assert team.get(CRD)
     assert "initContainers" not in eventually(lambda: team.admit(pod()))["spec"]
-    assert RELEASE not in team.kubectl(
-        "get", "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles"
-    )
-    assert not OPERATOR.get("secrets")["items"]
+    cluster_wide = "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles"
+    assert RELEASE not in team.kubectl("get", cluster_wide)
+    assert not OPERATOR.get("secrets,leases,services")["items"]
 
 
 def test_the_plain_manifest_installs_and_removing_it_keeps_the_routes(team):
     install = ROOT / "manifests/install.yaml"
-    eventually(lambda: not operator_pods())
     run("kubectl", "delete", "-f", ROOT / "manifests/crd.yaml", "--timeout=2m")
 
     run("kubectl", "apply", "-f", install)
 
+    OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
     wait_for_admission(team)
     team.apply(route())
     assert team.status()["Ready"]["status"] == "True"
