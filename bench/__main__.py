@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -61,6 +62,8 @@ def main(
     plotter = venvs.installed("matplotlib") / "python" if plot else None
     field = [gates.ours(), *([] if alone else [gates.switchyard()]), *([gates.litellm()] if litellm else [])]
 
+    # Unwind as for Ctrl-C, so that no gate outlives the benchmark.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     outcomes = asyncio.run(_run(names, field, rounds, seed, batched, profile))
 
     rows = [row for outcome in outcomes.values() for row in outcome.rows]
@@ -91,7 +94,8 @@ async def _run(
         for name in names:
             began = time.monotonic()
             outcomes[name] = await CASES[name](replace(bench, profile=profile and profile / name))
-            print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+            judged = ", ".join(report.number(row.judged) for row in outcomes[name].rows if row.judged)
+            print(f"{name} ({time.monotonic() - began:.0f} s) {judged}", file=sys.stderr)
     return outcomes
 
 

@@ -21,7 +21,7 @@ SCALING = Table("Cost of 10 MB and 10,000 events", "times that of 1 MB and 1,000
 STALL = Table("Longest stall of a live stream during one 100 MB request", "ms")
 TABLES = (CPU, PEAK, PLANS, LATENCY, REST, START, SCALING, STALL)
 
-SMALL = Workload("held", 8 * KB, 50, turns=240)
+SMALL = Workload("held", 8 * KB, 50, turns=180)
 HELD, LIVE = Workload("held"), Workload("live")
 PACED = Workload("held", turns=6, gap=0.005, together=True)
 
@@ -107,7 +107,7 @@ async def plans(bench: Bench) -> Outcome:
 
 async def latency(label: str, work: Workload, bench: Bench) -> Outcome:
     """From the request's first byte to the reply's last, one turn at a time, over all rounds' turns."""
-    results = await measure.interleave(bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=120)))
+    results = await measure.interleave(bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=60)))
     rows = [
         Row(
             LATENCY,

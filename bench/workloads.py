@@ -28,7 +28,7 @@ class Workload:
     kind: Literal["held", "live", "approve", "redo", "restored"]
     size: int = 400 * KB
     events: int = 400
-    turns: int = 48
+    turns: int = 30
     protocol: Protocol = "anthropic"
     styles: tuple[Style, ...] = STYLES
     gap: float = 0
