@@ -83,3 +83,10 @@ def test_the_task_instructions_latest_evidence_and_held_turn_survive_whenever_th
     for at in needed:
         _, found, rest = rest.partition(blocks[at])
         assert found, f"entry {at} was cut"
+
+
+@seeded(50)
+@given(limits, st.integers(0, 100_000))
+def test_a_cut_says_how_many_characters_it_took(limit, length):
+    text = render([Entry("user", "§" * length)], [Entry("assistant", "Done.")], limit)
+    assert text.count("§") + sum(map(int, re.findall(r"\[cut (\d+) characters]", text))) == length

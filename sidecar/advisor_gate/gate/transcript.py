@@ -8,6 +8,8 @@ latest evidence and the held turn go last.
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from advisor_gate.gate.conversation import Entry
 
 _STUB = 240  # enough of an old entry to show what it was
@@ -24,8 +26,13 @@ def render(conversation: Sequence[Entry], held: Sequence[Entry], limit: int) -> 
     """At most `limit` characters, in time linear in the input."""
     entries = [*conversation, *(held or [Entry("assistant", "(an empty turn)")])]
     tools = {entry.id: entry.name for entry in entries if entry.kind == "call"}
+    # The middle of a huge entry could never be shown, so it is not copied.
+    unread = {at: extra for at, entry in enumerate(entries) if (extra := len(entry.text) - 2 * limit) > 0}
+    for at in unread:
+        text = entries[at].text
+        entries[at] = replace(entries[at], text=text[:limit] + text[-limit:])
     texts = [_quote(entry, at >= len(conversation), tools) for at, entry in enumerate(entries)]
-    page = _Page(texts, limit)
+    page = _Page(texts, limit, unread)
     if page.excess > 0:
         _trim(page, conversation)
     return page.text()
@@ -52,20 +59,21 @@ def _quote(entry: Entry, held: bool, tools: dict[str, str]) -> str:
     return f"[{'held ' if held else ''}{label}]\n| {quoted}\n"
 
 
-def _shorten(text: str, size: int) -> str:
+def _shorten(text: str, size: int, unread: int = 0) -> str:
     """Keeps both ends, with the mark on a line of its own."""
     if len(text) <= size:
         return text
-    room = size - len(_CUT.format(len(text))) - len("\n\n| ")
+    length = len(text) + unread
+    room = size - len(_CUT.format(length)) - len("\n\n| ")
     head, tail = (room + 1) // 2, room // 2
-    return f"{text[:head]}\n{_CUT.format(len(text) - room)}\n| {text[len(text) - tail :]}"
+    return f"{text[:head]}\n{_CUT.format(length - room)}\n| {text[len(text) - tail :]}"
 
 
 class _Page:
     """The size allowed to each entry, and how far they are over the limit together. Size 0 drops one."""
 
-    def __init__(self, texts: list[str], limit: int) -> None:
-        self.texts, self.limit = texts, limit
+    def __init__(self, texts: list[str], limit: int, unread: dict[int, int]) -> None:
+        self.texts, self.limit, self._unread = texts, limit, unread
         self.sizes = list(map(len, texts))
         self.excess = sum(self.sizes) - limit
         self._gap = len(_GAP.format(len(texts)))
@@ -101,14 +109,14 @@ class _Page:
 
     def text(self) -> str:
         parts, dropped = [], 0
-        for text, size in zip(self.texts, self.sizes, strict=True):
+        for at, size in enumerate(self.sizes):
             if size == 0:
                 dropped += 1
                 continue
             if dropped:
                 parts.append(_GAP.format(dropped))
                 dropped = 0
-            parts.append(_shorten(text, size))
+            parts.append(_shorten(self.texts[at], size, self._unread.get(at, 0)))
         return _shorten("".join(parts), self.limit)
 
 

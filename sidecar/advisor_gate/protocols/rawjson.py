@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -18,6 +18,8 @@ ABSENT = Raw(b"null")
 OBJECT = Decoder(Object)
 ARRAY = Decoder(list[Raw])
 _ANY = Decoder()
+# Decoded, JSON can take forty times its size. A value this large is used as it was written.
+_RESPELL_BYTES = 2**18
 _MEMBER_START = re.compile(rb'\s*[{,]\s*"(?:[^"\\]++|\\.)*+"\s*:\s*')
 _OBJECT_END = re.compile(rb"\s*\}")
 # Whole escapes are consumed in order, so that an escaped backslash never starts a false one.
@@ -69,13 +71,18 @@ def raw(value: object) -> Raw:
 def readable(data: bytes | Raw) -> str:
     """JSON in one spelling, whatever the sender's. What Python cannot hold (1e999) stays as written."""
     try:
-        return msgspec.json.encode(_ANY.decode(data), order="sorted").decode()
+        if len(data) <= _RESPELL_BYTES:
+            return msgspec.json.encode(_ANY.decode(data), order="sorted").decode()
     except (ValueError, RecursionError):
-        return bytes(data).decode(errors="replace")
+        pass
+    return str(data, errors="replace")
 
 
 def fingerprint(*values: Raw) -> str:
-    return xxh3_128_hexdigest("".join(map(readable, values)).encode())
+    digest = xxh3_128()
+    for value in values:
+        digest.update(readable(value).encode() if len(value) <= _RESPELL_BYTES else value)
+    return digest.hexdigest()
 
 
 def count(usage: Any, *path: str) -> int:
