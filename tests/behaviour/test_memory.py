@@ -123,6 +123,36 @@ async def test_a_retry_after_a_failed_rerun_gets_the_plan_without_a_second_revie
     assert [request.text.count("The plan.") for request in executor.requests] == [0, 1, 1, 1, 1, 1]
 
 
+@only("anthropic")
+async def test_a_failed_reruns_plan_reaches_no_other_caller_or_task_in_the_same_session(
+    gate, executor, advisor
+):
+    executor.will("Claim.", error(500), "Hi.", "Hi.")
+    advisor.will("REDO The plan.")
+    await gate.agent(session="1").say("Go.")
+
+    for stranger in (
+        gate.agent(session="1", key="sk-another"),
+        gate.agent(session="1", system="Another task."),
+    ):
+        await stranger.say("Go.")
+        assert "The plan." not in executor.last.text
+
+
+@only("anthropic")
+async def test_a_plan_outlasts_an_empty_rerun_that_the_client_asks_again(gate, executor, advisor):
+    executor.will("Claim.", Reply(), "Fixed.", "Bye.")
+    advisor.will("REDO The plan.")
+    agent, task = gate.agent(), {"type": "text", "text": "Go."}
+
+    await agent.say([task])
+    agent.history = []
+    await agent.say([task, {"type": "text", "text": "<system-reminder>That was empty.</system-reminder>"}])
+    await agent.say("Thanks.")
+
+    assert [request.text.count("The plan.") for request in executor.requests] == [0, 1, 1, 1]
+
+
 async def test_an_empty_or_thinking_only_turn_is_sent_back_validly(gate, executor, advisor, stream):
     advisor.always("REDO Say something.")
     for silence in (Reply(), Reply(" \n"), Reply(thinking="Hm.")):

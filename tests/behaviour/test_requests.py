@@ -3,9 +3,8 @@
 import asyncio
 import gzip
 import json
+from base64 import b64encode
 from urllib.parse import urlsplit
-
-import aiohttp
 
 from tests.support import Call, Pause, interrupted, only, until
 
@@ -99,6 +98,17 @@ async def test_a_full_gate_sheds_with_a_retryable_error_and_recovers(start_gate,
     assert await gate.metric("advisor_gate_buffered_bytes") == 0
 
 
+@only("anthropic")
+async def test_a_conversation_too_big_to_decode_is_refused_and_costs_no_review(start_gate, executor, advisor):
+    gate = await start_gate(server={"max_buffered_bytes": 5 * 2**20})
+    executor.always("Done.")
+    advisor.will("APPROVE")
+
+    turn = await gate.agent(session="s").say("x" * 2**21 + "🎉")
+    assert turn.status == 413 and "max_buffered_bytes" in turn.error
+    assert (await gate.agent(session="s").say("x" * 2**21)).source == "advisor_approve"
+
+
 async def test_the_wrong_endpoint_is_refused_with_the_right_one(gate, protocol):
     wrong = "chat" if protocol == "anthropic" else "anthropic"
     for model in ("reviewed", "any-other"):
@@ -146,7 +156,9 @@ async def test_client_tokens_admit_callers_and_go_no_further(start_gate, http, e
     assert (await beside_a_key.say("Go.")).source == "advisor_approve"
     assert executor.last.headers["x-api-key"] == "sk-mine" and "tok-" not in str(executor.last.headers)
 
-    assert await gate.get("/healthz") and await gate.get("/routes", auth=aiohttp.BasicAuth("", "tok-one"))
+    assert await gate.get("/healthz") and await gate.get(
+        "/routes", headers={"authorization": "Basic " + b64encode(b":tok-one").decode()}
+    )
     async with http.get(f"{gate.url}/metrics") as response:
         assert response.status == 401
 

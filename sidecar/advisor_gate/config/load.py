@@ -11,6 +11,7 @@ from advisor_gate.config.resolve import MAX_FILE_BYTES, Gate, Target, Upstream, 
 from advisor_gate.config.schema import Config, Server, State, is_loopback, split_bind
 
 Overrides = Mapping[str, object]  # [server] keys given on the command line
+_STATE_FILES = ("password_file", "ca_file")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,11 @@ def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
     first = sources[0]
     server = first.config.server.model_copy(update=overrides)
     with blaming(first.name):
-        tokens = _client_tokens(server)
+        tokens, state = _client_tokens(server), state_of(first)
+        for key in _STATE_FILES:
+            with blaming(f"state.{key}"):
+                if path := getattr(state, key):
+                    read(Path(path))
     gates = {name: gate for file in files for name, gate in file.gates.items()}
     routes = {
         name: route for file in reversed(files) for name, route in file.routes.items() if name not in gates
@@ -87,13 +92,13 @@ def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
     variables = frozenset(
         p.api_key_env for s in sources for p in s.config.providers.values() if p.api_key_env
     )
-    return Snapshot(server, state_of(first), files[0].default, gates, routes, tokens, hashes, variables)
+    return Snapshot(server, state, files[0].default, gates, routes, tokens, hashes, variables)
 
 
 def state_of(source: Source) -> State:
     """[state], with the files that it names found from the config's folder."""
     state = source.config.state
-    paths = {name: getattr(state, name) for name in ("password_file", "ca_file")}
+    paths = {name: getattr(state, name) for name in _STATE_FILES}
     found = {name: str(source.folder / Path(path).expanduser()) for name, path in paths.items() if path}
     return state.model_copy(update=found)
 

@@ -51,14 +51,24 @@ class History:
     def __iter__(self) -> Iterator[list[Entry]]:
         return map(self.__getitem__, range(len(self)))
 
+    def forget(self) -> None:
+        """Decoded text can be many times the size of its JSON, and a turn may wait for minutes."""
+        self._decoded = {}
+
     def followed_by(self, reply: Sequence[Raw]) -> "History":
-        longer = History([*self.messages, *reply], self.read)
-        longer._decoded = self._decoded.copy()
-        return longer
+        return History([*self.messages, *reply], lambda message: self.read(message))
 
 
 def is_assistant(message: list[Entry]) -> bool:
     return bool(message) and message[0].kind in ("assistant", "call")
+
+
+def is_reminder(entry: Entry) -> bool:
+    """A note that the client, not the user, put into a user's message."""
+    text, opening = entry.text, "<system-reminder>"
+    if entry.kind != "user" or not text.startswith(opening):
+        return False
+    return text.rstrip().endswith("</system-reminder>") and text.count(opening) == 1
 
 
 def visible_text(entries: Sequence[Entry]) -> str:

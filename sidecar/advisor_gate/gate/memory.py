@@ -16,7 +16,7 @@ from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from advisor_gate.gate.conversation import Entry, History, is_assistant
+from advisor_gate.gate.conversation import Entry, History, is_assistant, is_reminder
 
 _CALL = "call:"
 _MEMO_SIZE = 65_536
@@ -37,7 +37,7 @@ class Undelivered(Struct, frozen=True):
     """A REDO whose re-run has not reached the client, so that no reply marks its place yet."""
 
     redo: Redo
-    prefix: str
+    place: str  # a digest of the caller, its system prompt and the messages before the REDO
     request_length: int
 
 
@@ -54,6 +54,9 @@ def _content(history: History, index: int) -> bytes:
             _memo.clear()
         # Clients rewrite their system text as they go; `bindings` covers where it matters.
         entries = [entry for entry in history[index] if entry.kind != "system"]
+        # Claude Code asks again after an empty reply by adding a reminder to its last message.
+        while len(entries) > 1 and is_reminder(entries[-1]):
+            entries.pop()
         digest = _memo[seen] = xxh3_128_digest(msgpack.encode(entries)) if entries else b""
     return digest
 
@@ -88,12 +91,15 @@ def index_key(owner: str, history: History) -> str | None:
     return None
 
 
-def redo_keys(owner: str, prefix: str, mark: str, bindings: Callable[[], list[str]]) -> list[str]:
-    """Two tasks can both end in "Done.", so words alone also need one of `bindings` to agree."""
-    if not mark:
-        return []
+def redo_keys(
+    owner: str, history: History, positions: Iterable[int], bindings: Callable[[], list[str]]
+) -> list[str]:
+    """Two tasks can both end in "Done.", so a reply of words alone also needs one of `bindings` to agree."""
     return [
-        key("redo", owner, prefix, mark, bound) for bound in ([""] if mark.startswith(_CALL) else bindings())
+        key("redo", owner, prefix, mark, bound)
+        for at, prefix in prefixes(history, positions).items()
+        if (mark := reply_mark(history, at))
+        for bound in ([""] if mark.startswith(_CALL) else bindings())
     ]
 
 

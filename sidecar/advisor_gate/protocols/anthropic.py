@@ -225,7 +225,9 @@ class Anthropic(Protocol):
         ]
 
     def instructions(self, request: Request) -> list[Entry]:
-        return self._content_entries("system", decode_or(_CONTENT, request.get("system"), None))
+        return self._content_entries(
+            "system", decode_or(_CONTENT, request.get(self.instructions_field), None)
+        )
 
     def offers_tools(self, request: Request) -> bool:
         return any(tool.type in (None, "custom") for tool in decode_or(_TYPED_LIST, request.get("tools"), []))

@@ -24,6 +24,7 @@ class Protocol(ABC):
     endpoint: ClassVar[str]
     base_path: ClassVar[str]  # the start of `endpoint` that a provider's base_url already has
     history_field: ClassVar[str] = "messages"
+    instructions_field: ClassVar[str] = "system"
     review_headers: ClassVar[Mapping[str, str]] = {}
     reply: ClassVar[type[Reply]]
 

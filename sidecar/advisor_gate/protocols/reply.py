@@ -53,8 +53,10 @@ class Reply(ABC):
         self.progress += len(blocks) - len(others) - blocks.count(b"")
         for at in others:
             block = blocks[at]
-            if (data := sse.data(block)) and not self.finished and self.error is None:
+            if (data := sse.data(block)) and not self.finished:
                 blocks[at] = self._read_event(block, data)
+                if self.error is not None:  # nothing that follows an error is part of the turn
+                    return glue.join(blocks[: at + 1]) + (glue or blocks[at + 1])
                 changed = changed or blocks[at] is not block
         if changed:
             whole = glue.join(blocks)

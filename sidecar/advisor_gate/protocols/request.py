@@ -8,16 +8,19 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from advisor_gate.gate.conversation import History
+from advisor_gate.gate.conversation import Entry, History
 from advisor_gate.protocols import rawjson
 from advisor_gate.protocols.rawjson import ABSENT, Bytes, Malformed, T
 
 if TYPE_CHECKING:
     from advisor_gate.protocols.base import Protocol
 
+Piece = bytes | memoryview | Raw
+
 # Each JSON value takes memory to decode, however short it is. No context window holds this many.
 MAX_COMMAS = 2_000_000
 _SLICE = 2**20
+_BYTES_PER_VALUE = 300
 _TEXT = Decoder(str)
 _FLAG = Decoder(bool | None)
 
@@ -47,6 +50,16 @@ def _members(body: Bytes) -> rawjson.Object:
         raise Malformed(f"the request body is not a JSON object: {error}") from None
 
 
+def decoded_size(data: Raw) -> int:
+    """Roughly the memory that decoding takes. One wide character makes a whole string four times as big."""
+    view, width, values = memoryview(data), 1, 0
+    for at in range(0, len(view), _SLICE):
+        piece = bytes(view[at : at + _SLICE + 1])
+        width = width if piece.isascii() and b"\\u" not in piece else 4
+        values += piece.count(b"{") + piece.count(b"[")
+    return width * len(view) + _BYTES_PER_VALUE * values
+
+
 class Request:
     def __init__(self, protocol: "Protocol", body: Bytes) -> None:
         self.protocol, self.body = protocol, body
@@ -74,20 +87,25 @@ class Request:
             raise Malformed(f"each item of `{name}` must be an object")
         return items
 
+    def instructions(self) -> list[Entry]:
+        return self.protocol.instructions(self)
+
     def offers_tools(self) -> bool:
         return self.protocol.offers_tools(self)
 
     def caches_before_the_end(self) -> bool:
         return self.protocol.caches_before_the_end(self)
 
-    def rewritten(self, model: str, messages: Sequence[Raw] | None) -> list[bytes | memoryview]:
+    def rewritten(self, model: str, messages: Sequence[Raw] | None) -> list[Piece]:
         """The body in pieces, with only the model name, and perhaps the messages, replaced."""
-        edits: list[tuple[tuple[int, int], list[bytes | memoryview]]] = []
+        edits: list[tuple[tuple[int, int], list[Piece]]] = []
         if model != self.model:
             edits.append((self._spans["model"], [msgspec.json.encode(model)]))
         if messages is not None:
-            edits.append((self._spans[self.protocol.history_field], [msgspec.json.encode(messages)]))
-        pieces: list[bytes | memoryview] = []
+            array: list[Piece] = [b","] * (2 * len(messages) - 1)
+            array[::2] = messages
+            edits.append((self._spans[self.protocol.history_field], [b"[", *array, b"]"]))
+        pieces: list[Piece] = []
         view, at = memoryview(self.body), 0
         for (start, end), new in sorted(edits):
             pieces += [view[at:start], *new]

@@ -152,6 +152,7 @@ class Responses(openai.OpenAI):
     kind = "responses"
     endpoint = "/v1/responses"
     history_field = "input"
+    instructions_field = "instructions"
     reply = _Reply
 
     def messages(self, request: Request) -> list[Raw]:
@@ -177,7 +178,7 @@ class Responses(openai.OpenAI):
         return [Entry("system", f"({item.type})")]
 
     def instructions(self, request: Request) -> list[Entry]:
-        text = decode_or(_TEXT, request.get("instructions"), "")
+        text = decode_or(_TEXT, request.get(self.instructions_field), "")
         return [Entry("system", text)] if text else []
 
     def why_ungateable(self, request: Request) -> str | None:

@@ -1,11 +1,11 @@
 """Who may use the gate. It spends keys, so a web page or a neighbour must not be able to."""
 
+from base64 import b64decode
 from contextlib import suppress
 from functools import lru_cache
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from aiohttp import BasicAuth
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from advisor_gate.config.load import Snapshot
@@ -28,7 +28,7 @@ def _presented(value: str) -> bytes:
     scheme, _, rest = value.partition(" ")
     if scheme.lower() == "basic":  # a browser opening /reviews
         with suppress(ValueError):
-            value = BasicAuth.decode(value).password
+            value = b64decode(rest).decode().partition(":")[2]
     elif scheme.lower() == "bearer":
         value = rest
     return value.strip().encode(errors="replace")

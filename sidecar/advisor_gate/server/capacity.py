@@ -1,15 +1,9 @@
 """Shedding load before memory runs out."""
 
-import asyncio
-from collections.abc import Callable
-from typing import TypeVar
-
 from advisor_gate.config.schema import Server
 from advisor_gate.server.errors import GateError
 
-T = TypeVar("T")
-# Above this, decoding a request would stall other streams noticeably.
-_THREAD_BYTES = 8 * 2**20
+_COPIES_TO_SEND = 3  # of a held turn: ours, the response's and the socket's
 
 
 class Capacity:
@@ -42,7 +36,7 @@ class Share:
         self._bytes += size
 
     def hold(self, size: int) -> None:
-        self.take(size)
+        self.take(_COPIES_TO_SEND * size)
         self._capacity.held_bytes += size
         self._held += size
 
@@ -55,6 +49,3 @@ class Share:
             self._capacity.requests -= 1
             self._capacity.bytes -= self._bytes
             self._capacity.held_bytes -= self._held
-
-    async def compute(self, work: Callable[[], T]) -> T:
-        return await asyncio.to_thread(work) if self._bytes > _THREAD_BYTES else work()

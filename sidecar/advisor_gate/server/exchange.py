@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec import Raw
 from multidict import CIMultiDict
@@ -9,12 +10,15 @@ from multidict import CIMultiDict
 from advisor_gate.config.load import Snapshot
 from advisor_gate.config.resolve import Target
 from advisor_gate.protocols.request import Request
+from advisor_gate.server import decoding
 from advisor_gate.server.capacity import Share
 from advisor_gate.server.client import Client
 from advisor_gate.server.relay import Answer
 from advisor_gate.server.upstream import Prepared, Upstreams, forwarded_headers
 from advisor_gate.server.watchdog import Watchdog
 from advisor_gate.telemetry.traces import NO_SPAN, Span
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -27,6 +31,9 @@ class Exchange:
     request: Request
     share: Share
     received: float  # by time.perf_counter
+
+    def compute(self, work: Callable[[], T]) -> Awaitable[T]:
+        return decoding.compute(self.request, self.snapshot.server.max_buffered_bytes, work)
 
     def live_watchdog(self) -> Watchdog:
         return Watchdog("the turn", 502, ("live_idle_ms", self.snapshot.server.live_idle_ms))

@@ -11,12 +11,11 @@ from advisor_gate.config.load import Snapshot
 from advisor_gate.config.resolve import Gate, Target
 from advisor_gate.config.schema import State
 from advisor_gate.gate import caller
-from advisor_gate.protocols import PROTOCOLS, Protocol
-from advisor_gate.protocols.rawjson import Malformed
-from advisor_gate.protocols.request import Request, TooComplex
-from advisor_gate.server import access, pages
+from advisor_gate.protocols import PROTOCOLS
+from advisor_gate.protocols.request import Request
+from advisor_gate.server import access, decoding, pages
 from advisor_gate.server.body import read_body
-from advisor_gate.server.capacity import Capacity, Share
+from advisor_gate.server.capacity import Capacity
 from advisor_gate.server.client import Client
 from advisor_gate.server.errors import GateError
 from advisor_gate.server.exchange import Exchange
@@ -115,7 +114,7 @@ class Gateway:
         try:
             body = await read_body(http, snapshot.server, share)
             received = time.perf_counter()
-            request = await _parse(client.protocol, body, share)
+            request = await decoding.parse(client.protocol, body)
             line["model"] = printable(request.model)
             exchange = Exchange(
                 snapshot, self._upstreams, client, client_id, headers, request, share, received
@@ -149,13 +148,6 @@ class Gateway:
                 if client.source == "gated_error" or client.response is not None:
                     metrics.series(metrics.DECISIONS, gate.id, "advisor", client.target, client.source).inc()
         return None
-
-
-async def _parse(protocol: Protocol, body: bytes | bytearray, share: Share) -> Request:
-    try:
-        return await share.compute(lambda: Request(protocol, body))
-    except Malformed as error:
-        raise GateError(413 if isinstance(error, TooComplex) else 400, str(error)) from None
 
 
 async def _ungated(exchange: Exchange) -> None:

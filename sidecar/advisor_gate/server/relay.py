@@ -18,7 +18,7 @@ from advisor_gate.server.errors import GateError
 from advisor_gate.server.watchdog import Watchdog
 
 BROKEN_CONNECTION = (ClientError, HttpProcessingError, ConnectionError)
-MAX_WHOLE_BYTES = 64 * 2**20
+MAX_WHOLE_BYTES = 32 * 2**20
 # A connection can be used again only if its body was read to the end, which follows the last event.
 _LINGER_SECONDS = 0.1
 
@@ -61,16 +61,16 @@ class Answer:
         return GateError(502, "the executor's turn ended before its terminal marker", retry=True)
 
     def _keep(self, data: bytes, limit: int, name: str) -> None:
-        self._share.hold(len(data))
         self._kept += data
         if len(self._kept) + self.reply.unfinished_bytes > limit:
             raise GateError(502, f"the executor's turn is over {limit} bytes ({name})")
 
     async def read_whole(
-        self, watchdog: Watchdog, limit: int = MAX_WHOLE_BYTES, name: str = "any reply"
+        self, watchdog: Watchdog, limit: int = MAX_WHOLE_BYTES, name: str = "the limit for a reply"
     ) -> None:
         try:
             while chunk := await self._response.content.readany():
+                self._share.hold(len(chunk))
                 self._keep(chunk, limit, name)
                 watchdog.progress()
         except BROKEN_CONNECTION:
@@ -95,6 +95,7 @@ class Answer:
         try:
             while not reply.finished and not (until_first_call and reply.ending.called):
                 chunk = await content.readany()
+                self._share.hold(len(chunk))
                 self._keep(reply.feed(chunk), limit, "gated_max_bytes")
                 if not chunk or reply.error is not None:
                     raise self._cut()
@@ -147,9 +148,11 @@ class Answer:
             if not chunk:
                 raise self._cut()
             watchdog.progress()
-            data = reply.feed(chunk)
+            if not (data := reply.feed(chunk)):
+                self._share.hold(len(chunk))  # the framer keeps it until its event is whole
             if on_finished:
                 try:
+                    self._share.hold(len(data))
                     self._keep(data, keep, "gated_max_bytes")
                 except GateError:
                     on_finished = None  # no bound applies to a live turn; it just cannot be kept

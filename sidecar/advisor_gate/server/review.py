@@ -66,8 +66,7 @@ class Reviewer:
             try:
                 result = await self._consult(held, trigger)
                 if result.verdict and result.word == "redo" and policy.mode == "enforce":
-                    plan = result.verdict.plan
-                    self.sent_back = await self.exchange.share.compute(lambda: self._redo(held, plan))
+                    self.sent_back = await self._redo(held, result.verdict.plan)
             except BaseException:
                 self.background.start(self._settle(reservation, "abandoned"))
                 raise
@@ -95,12 +94,10 @@ class Reviewer:
         request, gate = self.exchange.request, self.gate
 
         def render() -> str:
-            earlier = request.protocol.instructions(request) + memory.restored_entries(
-                request.history, self.session.redos
-            )
+            earlier = request.instructions() + memory.restored_entries(request.history, self.session.redos)
             return transcript.render(earlier, held.entries, gate.policy.transcript_max_chars)
 
-        text = await self.exchange.share.compute(render)
+        text = await self.exchange.compute(render)
         with self.span.child("review", gate.advisor) as span:
             result = await consult(self.exchange.upstreams, gate.advisor, gate.policy, text, span)
             span.answered(result.advisor, result.usage)
@@ -109,10 +106,10 @@ class Reviewer:
                 span.failed(result.outcome)
         return result
 
-    def _redo(self, held: Answer, plan: str) -> Undelivered:
-        request = self.exchange.request
-        redo = request.protocol.redo(request, held.messages, verdict.feedback(self.gate.policy, plan))
-        return Undelivered(redo, memory.prefixes(request.history, [redo.at])[redo.at], len(request.history))
+    async def _redo(self, held: Answer, plan: str) -> Undelivered:
+        request, feedback = self.exchange.request, verdict.feedback(self.gate.policy, plan)
+        redo = await self.exchange.compute(lambda: request.protocol.redo(request, held.messages, feedback))
+        return await self.session.undelivered(redo)
 
     async def _settle(self, reservation: Reservation, result: Result) -> None:
         await best_effort(

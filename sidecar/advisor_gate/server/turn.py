@@ -20,7 +20,6 @@ from advisor_gate.server.exchange import Exchange
 from advisor_gate.server.relay import MAX_WHOLE_BYTES, Answer
 from advisor_gate.server.review import Reviewer, best_effort, note_store_error
 from advisor_gate.server.tasks import Background
-from advisor_gate.server.upstream import CREDENTIALS
 from advisor_gate.server.watchdog import Watchdog
 from advisor_gate.state.session import Session
 from advisor_gate.state.store import Store, StoreError
@@ -37,32 +36,25 @@ class GatedTurn:
         self._exchange, self._gate, self._background, self._span = exchange, gate, background, span
         self._client, self._policy = exchange.client, gate.policy
         self._history = exchange.request.history
-        headers = exchange.headers
-        tenant = f"{gate.id} {exchange.client_id}"
-        owner = ascii([tenant, *map(headers.get, CREDENTIALS)])
-        budget_key = caller.budget_key(gate.policy, headers, self._history, tenant, owner)
-        self._session = Session(store, self._history, owner, budget_key, self._bindings)
-        self._reviewer = Reviewer(exchange, gate, self._session, store, background, span)
-
-    def _bindings(self) -> list[str]:
-        request = self._exchange.request
-        return caller.bindings(
-            self._policy, self._exchange.headers, self._history, request.protocol.instructions(request)
+        identity = caller.Identity(
+            gate.policy, gate.id, exchange.client_id, exchange.headers, exchange.request
         )
+        self._session = Session(store, self._history, identity, exchange.compute)
+        self._reviewer = Reviewer(exchange, gate, self._session, store, background, span)
 
     def _messages(self) -> list[Raw] | None:
         redos = self._session.redos
         return memory.restore(self._history.messages, redos) if redos else None
 
     async def count_tokens(self) -> None:
-        await best_effort(self._session.load(self._exchange.share.compute))
+        await best_effort(self._session.load())
         await self._exchange.probe(self._gate.executor, self._messages())
 
     async def serve(self) -> None:
         exchange, policy, session, model = self._exchange, self._policy, self._session, self._gate.id
-        skip = caller.skip_reason(policy, exchange.headers, exchange.request)
+        skip = await exchange.compute(lambda: caller.skip_reason(policy, exchange.headers, exchange.request))
         try:
-            await session.load(exchange.share.compute)
+            await session.load()
         except StoreError as error:
             if not skip:
                 self._without_store(error)
@@ -108,7 +100,7 @@ class GatedTurn:
 
     async def _fired(self, answer: Answer) -> Trigger | None:
         ending = answer.reply.ending
-        return await self._exchange.share.compute(
+        return await self._exchange.compute(
             lambda: trigger.fired(
                 self._policy, self._history, ending, lambda: answer.entries, self._stall_is_due()
             )
@@ -116,7 +108,7 @@ class GatedTurn:
 
     async def _hold(self) -> None:
         exchange, policy, client, gate = self._exchange, self._policy, self._client, self._gate
-        release = await exchange.share.compute(
+        release = await exchange.compute(
             lambda: trigger.release_point(policy, self._history, self._stall_is_due())
         )
         if release == "at_start":

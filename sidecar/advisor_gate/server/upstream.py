@@ -21,13 +21,14 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from advisor_gate.config.resolve import Target, Upstream
+from advisor_gate.gate.caller import CREDENTIALS
+from advisor_gate.protocols.request import Piece
 from advisor_gate.server.errors import GateError
 from advisor_gate.telemetry import metrics
 
-Pieces = Sequence[bytes | memoryview]
+Pieces = Sequence[Piece]
 Prepared = tuple[str, CIMultiDict[str], Pieces]  # the path with its query, the headers, the body
 
-CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ACCOUNT = (*CREDENTIALS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id")
 # These describe one connection or one encoding of the body, and we make our own.
 _PER_HOP = (
@@ -76,11 +77,21 @@ def _url(base_url: str, path: str) -> URL:
     return URL(base_url + path, encoded=True)
 
 
-async def _slices(pieces: Pieces) -> AsyncIterator[memoryview]:
+async def _slices(pieces: Pieces) -> AsyncIterator[bytes | memoryview]:
+    """Large pieces go out as views of the client's body, and runs of small ones as one write."""
+    run, size = [], 0
     for piece in pieces:
-        view = memoryview(piece)
-        for at in range(0, len(view), _SLICE_BYTES):
-            yield view[at : at + _SLICE_BYTES]
+        if (length := len(piece)) < _JOIN_BYTES:
+            run.append(piece)
+            size += length
+        if run and (length >= _JOIN_BYTES or size >= _SLICE_BYTES):
+            yield b"".join(run)
+            run, size = [], 0
+        if length >= _JOIN_BYTES:
+            for at in range(0, length, _SLICE_BYTES):
+                yield memoryview(piece)[at : at + _SLICE_BYTES]
+    if run:
+        yield b"".join(run)
 
 
 def _new_socket(address: AddrInfoType) -> socket.socket:
@@ -133,7 +144,6 @@ class Upstreams:
             return session.post(
                 _url(upstream.base_url, path.removeprefix(upstream.protocol.base_path)),
                 headers=headers,
-                # A large body goes out as views of the client's, with no second copy in memory.
                 data=b"".join(body) if size <= _JOIN_BYTES else _slices(body),
                 allow_redirects=False,
                 ssl=upstream.tls,

@@ -7,6 +7,7 @@ from msgspec import DecodeError, Raw, msgpack
 
 from advisor_gate.gate import budget, memory
 from advisor_gate.gate.budget import Ledger
+from advisor_gate.gate.caller import Identity
 from advisor_gate.gate.conversation import History
 from advisor_gate.gate.memory import Redo, Undelivered
 from advisor_gate.state.store import Store, StoreError
@@ -17,7 +18,7 @@ _UNTOUCHED = Ledger()
 
 
 class Compute(Protocol):
-    """Runs work that grows with the request, where it stalls no other."""
+    """Runs work that decodes the history, where it stalls no other request."""
 
     def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
 
@@ -30,51 +31,33 @@ def _decode(decoder: msgpack.Decoder[T], value: bytes) -> T:
 
 
 class Session:
-    """With no `budget_key` the ledger lives only here, as the budget of this one request."""
+    """With no budget key the ledger lives only here, as the budget of this one request."""
 
-    def __init__(
-        self,
-        store: Store,
-        history: History,
-        owner: str,
-        budget_key: str | None,
-        bindings: Callable[[], list[str]],
-    ) -> None:
-        self._store, self._history, self._owner = store, history, owner
-        self._budget_key, self._bindings = budget_key, bindings
+    def __init__(self, store: Store, history: History, identity: Identity, compute: Compute) -> None:
+        self._store, self._history, self._identity, self._compute = store, history, identity, compute
+        self._budget_key: str | None = None
         self.ledger = _UNTOUCHED
         self.redos: list[Redo] = []
         self.retrying: Undelivered | None = None  # this very request was sent back, and its re-run failed
 
-    async def load(self, compute: Compute) -> None:
-        index_key = memory.index_key(self._owner, self._history)
+    async def load(self) -> None:
+        self._budget_key, index_key = await self._compute(
+            lambda: (self._identity.budget_key(), memory.index_key(self._identity.owner, self._history))
+        )
         keys = [key for key in (self._budget_key, index_key) if key]
         found = dict(zip(keys, await self._store.get(keys), strict=True)) if keys else {}
         if ledger := found.get(self._budget_key or ""):
             self.ledger = _decode(_LEDGER, ledger)
-        index = found.get(index_key or "")
-        undelivered = self.ledger.undelivered
-        if not index and not undelivered:
-            return
-
-        positions = _decode(_POSITIONS, index) if index else set()
-        wanted = positions | {undelivered.redo.at} if undelivered else positions
-        prefixes = await compute(lambda: memory.prefixes(self._history, wanted))
-        keys = [
-            key
-            for at in positions & prefixes.keys()
-            for key in self._redo_keys(self._history, at, prefixes[at])
-        ]
-        redos = [_decode(_REDO, value) for value in await self._store.get(keys) if value] if keys else []
-        by_position = {redo.at: redo for redo in redos}
-        if (
-            undelivered
-            and prefixes.get(at := undelivered.redo.at) == undelivered.prefix
-            and at not in by_position
-        ):
-            by_position[at] = undelivered.redo
-            self.retrying = undelivered if undelivered.request_length == len(self._history) else None
-        self.redos = list(by_position.values())
+        if index := found.get(index_key or ""):
+            positions = _decode(_POSITIONS, index)
+            keys = await self._compute(lambda: self._redo_keys(self._history, positions))
+            redos = [_decode(_REDO, value) for value in await self._store.get(keys) if value] if keys else []
+            self.redos = list({redo.at: redo for redo in redos}.values())
+        if (undelivered := self.ledger.undelivered) and undelivered.redo.at <= len(self._history):
+            here = await self.undelivered(undelivered.redo)
+            if here.place == undelivered.place and all(redo.at != here.redo.at for redo in self.redos):
+                self.redos.append(here.redo)
+                self.retrying = undelivered if here == undelivered else None
 
     async def change(self, step: Callable[[Ledger], tuple[Ledger, T]]) -> T:
         """Applies one of the rules in `gate.budget` atomically."""
@@ -88,11 +71,21 @@ class Session:
         self.ledger, result = step(self.ledger) if key is None else await self._store.update(key, apply)
         return result
 
+    async def undelivered(self, redo: Redo) -> Undelivered:
+        """Callers may share a session id, and so a ledger. The place tells their REDOs apart."""
+
+        def place() -> str:
+            prefix = memory.prefixes(self._history, [redo.at])[redo.at]
+            return memory.key(self._identity.owner, prefix, self._identity.bindings[0])
+
+        return Undelivered(redo, await self._compute(place), len(self._history))
+
     async def remember(self, sent_back: Undelivered, reply: Sequence[Raw]) -> None:
         """Ties a REDO to the reply that its re-run gave, which later requests will carry."""
         redo, history = sent_back.redo, self._history.followed_by(reply)
-        keys = self._redo_keys(history, redo.at, sent_back.prefix)
-        index_key = memory.index_key(self._owner, history)
+        keys, index_key = await self._compute(
+            lambda: (self._redo_keys(history, {redo.at}), memory.index_key(self._identity.owner, history))
+        )
         if not keys or index_key is None:
             return  # an empty reply leaves no trace in the client's history, so the ledger keeps the REDO
 
@@ -104,5 +97,5 @@ class Session:
         await self._store.update(index_key, add_position)
         await self.change(lambda ledger: (budget.deliver(ledger, sent_back), None))
 
-    def _redo_keys(self, history: History, at: int, prefix: str) -> list[str]:
-        return memory.redo_keys(self._owner, prefix, memory.reply_mark(history, at), self._bindings)
+    def _redo_keys(self, history: History, positions: set[int]) -> list[str]:
+        return memory.redo_keys(self._identity.owner, history, positions, lambda: self._identity.bindings)
