@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint agents services e2e bench setup lock
+.PHONY: demo test lint installs agents services e2e bench setup lock
 
 demo: .venv/base  ## Watch the gate send a scripted agent back to work
 	@$(BIN)/advisor-gate demo
@@ -15,6 +15,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs: setup  ## The demo, installed from a wheel and from git
+	$(BIN)/pytest -q -n 2 tests/e2e/install
 
 agents: setup  ## Real coding agents through the gate
 	tests/e2e/agents/run

@@ -147,7 +147,8 @@ async def test_a_plan_outlasts_an_empty_rerun_that_the_client_asks_again(gate, e
 
     await agent.say([task])
     agent.history = []
-    await agent.say([task, {"type": "text", "text": "<system-reminder>That was empty.</system-reminder>"}])
+    reminder = {"type": "text", "text": "<system-reminder>That was empty.</system-reminder>"}
+    await agent.say([task | {"text": "Go.\n"}, reminder])
     await agent.say("Thanks.")
 
     assert [request.text.count("The plan.") for request in executor.requests] == [0, 1, 1, 1]

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import click
 from prometheus_client.registry import Collector
 
-from advisor_gate.config.agent_env import agent_environment
+from advisor_gate.config.agent_env import USERS_KNOW_BETTER, agent_environment
 from advisor_gate.config.load import Snapshot
 from advisor_gate.config.reload import ConfigFiles
 from advisor_gate.config.resolve import Gate
@@ -39,7 +39,8 @@ def environment(snapshot: Snapshot, gate: Gate, url: str) -> dict[str, str]:
     # The gate's keys are not the agent's, unless one is also the credential that it passes through.
     own_key = _AGENT_KEYS[executor.protocol.kind != "anthropic"]
     private = {*snapshot.key_variables, snapshot.server.client_tokens_env} - {own_key}
-    env = {name: value for name, value in os.environ.items() if name not in private} | ours
+    inherited = {name: value for name, value in os.environ.items() if name not in private}
+    env = inherited | ours | {name: inherited[name] for name in USERS_KNOW_BETTER if name in inherited}
     if snapshot.tokens and gate_holds_key:
         env[own_key] = snapshot.tokens[0]
     for name in ("NO_PROXY", "no_proxy"):  # or the agent would ask its proxy for our loopback port

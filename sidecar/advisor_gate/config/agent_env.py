@@ -6,6 +6,7 @@ from advisor_gate.gate.policy import Policy
 PLACEHOLDER_KEY = "advisor-gate-holds-the-key"
 # Claude Code assumes a million tokens for a name it does not know, and then compacts too late.
 ALIAS_CONTEXT_TOKENS = 200_000
+USERS_KNOW_BETTER = ("CLAUDE_CODE_MAX_CONTEXT_TOKENS",)
 
 
 def agent_environment(

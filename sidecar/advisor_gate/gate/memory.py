@@ -46,18 +46,23 @@ def key(*parts: str | bytes | list[str] | None) -> str:
     return sha256(ascii(parts).encode()).hexdigest()[:40]
 
 
+def _digest(message: list[Entry]) -> bytes:
+    # Clients rewrite their system text as they go; `bindings` covers where it matters.
+    entries = [entry for entry in message if entry.kind != "system"]
+    # After an empty reply, Claude Code adds a line break and a reminder to its last message.
+    while len(entries) > 1 and is_reminder(entries[-1]):
+        entries.pop()
+    said = [(entry.kind, entry.text.rstrip(), entry.name, entry.id) for entry in entries]
+    return xxh3_128_digest(msgpack.encode(said)) if said else b""
+
+
 def _content(history: History, index: int) -> bytes:
     seen = xxh3_64_intdigest(history.messages[index], _MEMO_SEED)
     digest = _memo.get(seen)
     if digest is None:
         if len(_memo) >= _MEMO_SIZE:
             _memo.clear()
-        # Clients rewrite their system text as they go; `bindings` covers where it matters.
-        entries = [entry for entry in history[index] if entry.kind != "system"]
-        # Claude Code asks again after an empty reply by adding a reminder to its last message.
-        while len(entries) > 1 and is_reminder(entries[-1]):
-            entries.pop()
-        digest = _memo[seen] = xxh3_128_digest(msgpack.encode(entries)) if entries else b""
+        digest = _memo[seen] = _digest(history[index])
     return digest
 
 
