@@ -63,7 +63,7 @@ def main(
     field = [gates.ours(), *([] if alone else [gates.switchyard()]), *([gates.litellm()] if litellm else [])]
 
     # Unwind as for Ctrl-C, so that no gate outlives the benchmark.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     outcomes = asyncio.run(_run(names, field, rounds, seed, batched, profile))
 
     rows = [row for outcome in outcomes.values() for row in outcome.rows]

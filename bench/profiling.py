@@ -1,4 +1,7 @@
-"""Samples our gate with py-spy during the measured rounds."""
+"""Samples our gate with py-spy during the measured rounds.
+
+A thread that waits for a core counts as running, so a busy machine makes socket writes look dear.
+"""
 
 import asyncio
 import re
