@@ -156,8 +156,8 @@ async def test_claude_code_reads_past_pings_and_retries_an_error_that_follows_th
 
 @pytest.mark.parametrize(
     "mishap",
-    [error(529), interrupted(FINISH, RESET, after=4), Reply("I will", stop="max_tokens")],
-    ids=["overloaded", "reset", "out-of-tokens"],
+    [error(529), interrupted(FINISH, RESET, after=4), Reply("I will", stop="max_tokens"), Reply()],
+    ids=["overloaded", "reset", "out-of-tokens", "empty"],
 )
 async def test_the_plan_outlives_a_re_run_that_goes_wrong(gate, workspace, executor, advisor, mishap):
     workspace.point_at(gate)
