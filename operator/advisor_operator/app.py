@@ -40,8 +40,10 @@ class Install:
 
 async def run(install: Install) -> None:
     """Returns after SIGTERM. If any task fails, the process ends and the kubelet restarts it."""
-    config.load_incluster_config()  # type: ignore[no-untyped-call]
-    async with client.ApiClient() as connection:
+    # Looking for a proxy and a .netrc would cost every call two trips through a thread pool.
+    configuration = client.Configuration(client_session_kwargs={"trust_env": False})
+    config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+    async with client.ApiClient(configuration) as connection:
         api = Api(connection)
         reconciler = Reconciler(api, log_review_text=install.sidecar.log_review_text)
         watch = Watch(api, reconciler, install.watch_namespaces)

@@ -12,12 +12,13 @@ BASE_MEMORY = 64 * MIB
 MEMORY_PER_BUFFERED_BYTE = 3
 
 _STATE_VOLUME = f"{SIDECAR}-state"
+_NO_TOKEN_VOLUME = f"{SIDECAR}-no-token"
 _CONFIG_VOLUME = f"{SIDECAR}-config-"
 _SECRET_VOLUME = f"{SIDECAR}-secret-"
 
 
 def is_sidecar_volume(name: str) -> bool:
-    return name == _STATE_VOLUME or name.startswith((_CONFIG_VOLUME, _SECRET_VOLUME))
+    return name in (_STATE_VOLUME, _NO_TOKEN_VOLUME) or name.startswith((_CONFIG_VOLUME, _SECRET_VOLUME))
 
 
 def mounted_secrets(pod: Object) -> set[tuple[str, str]]:
@@ -36,7 +37,11 @@ def _config_dir(route: Route) -> str:
 
 def volumes(routes: list[Route]) -> dict[str, Object]:
     """By mount path. Each source has its own volume, so that a deleted one does not freeze the others."""
-    found: dict[str, Object] = {STATE_DIR: {"name": _STATE_VOLUME, "emptyDir": {}}}
+    found: dict[str, Object] = {
+        STATE_DIR: {"name": _STATE_VOLUME, "emptyDir": {}},
+        # With this path taken, the API server neither gives the sidecar the pod's token nor calls us again.
+        "/var/run/secrets/kubernetes.io/serviceaccount": {"name": _NO_TOKEN_VOLUME, "emptyDir": {}},
+    }
     for position, route in enumerate(routes):
         source = {
             "name": config_map_name(route.name),

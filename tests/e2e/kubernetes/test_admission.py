@@ -136,3 +136,12 @@ def test_admitting_an_injected_pod_again_changes_nothing(team):
     once = team.admit(pod())
 
     assert team.admit(once)["spec"] == once["spec"]
+
+
+def test_the_sidecar_does_not_get_the_pods_service_account_token(team):
+    team.apply(route())
+
+    spec = team.admit(pod())["spec"]
+
+    assert "kube-api-access" in str(spec["containers"])
+    assert "kube-api-access" not in str(spec["initContainers"])
