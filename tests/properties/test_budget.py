@@ -11,12 +11,16 @@ from hypothesis import strategies as st
 
 from advisor_gate.config.schema import State
 from advisor_gate.gate import budget
+from advisor_gate.gate.caller import Identity
 from advisor_gate.gate.policy import Policy
+from advisor_gate.protocols import PROTOCOLS
+from advisor_gate.protocols.request import Request
 from advisor_gate.state.session import Session
 from advisor_gate.state.sqlite import SQLiteStore
 from tests.properties import seeded
 from tests.properties.strategies import randoms
 
+REQUEST = Request(PROTOCOLS["chat"], b'{"model":"m","messages":[]}')
 policies = st.builds(
     Policy, max_reviews=st.integers(1, 3), max_judge_calls=st.integers(1, 8), fail_open=st.booleans()
 )
@@ -31,6 +35,10 @@ fates = st.lists(
 @types.coroutine
 def let_another_run():
     yield
+
+
+async def at_once(work):
+    return work()
 
 
 class Interleaved(SQLiteStore):
@@ -58,10 +66,11 @@ def interleave(reviews, rng):
 @seeded(200)
 @given(policies, st.lists(fates, min_size=1, max_size=3), randoms)
 def test_no_interleaving_overdraws_a_budget_or_loses_a_refund(store, policy, waves, rng):
-    key, sent, now = uuid.uuid4().hex, [], 0
+    headers, sent, now = {"x-session-id": uuid.uuid4().hex}, [], 0
 
     async def review(fate, stall):
-        session = Session(store, history=None, owner="", budget_key=key, bindings=list)
+        session = Session(store, REQUEST.history, Identity(policy, "m", "", headers, REQUEST), at_once)
+        await session.load()
         wanted = budget.reservation(policy, uuid.uuid4().hex, now, stall)
         if await session.change(partial(budget.reserve, policy=policy, wanted=wanted, now=now)):
             return
