@@ -226,6 +226,15 @@ async def test_a_server_tools_call_and_result_stay_together(gate, executor, advi
     assert executor.last.json["messages"][1]["content"][:2] == [search, found]
 
 
+@only("anthropic")
+async def test_a_turn_that_cannot_go_back_into_a_request_is_a_502(gate, executor, advisor):
+    executor.will(Reply("Claim.", native=[{"type": "novel", "name": []}]))
+    advisor.will("REDO The plan.")
+
+    turn = await gate.agent().say("Go.")
+    assert turn.status == 502 and "malformed" in turn.error
+
+
 @only("responses")
 async def test_input_that_is_a_plain_string_is_sent_back_and_remembered(gate, executor, advisor):
     agent = gate.agent(stream=False)

@@ -40,7 +40,7 @@ class _Block(Struct, gc=False):
     tool_use_id: str = ""
     is_error: bool | None = None
     input: Raw = ABSENT
-    content: Raw = ABSENT
+    content: "str | list[_Block] | rawjson.Object | None" = None
     source: Raw = ABSENT
     cache_control: Raw = ABSENT
 
@@ -179,16 +179,17 @@ def _block_entry(kind: EntryKind, block: _Block) -> Entry:
         return Entry("result", _result_text(block), "error" if block.is_error else "", block.tool_use_id)
     if block.type == "compaction":
         return Entry(kind, _result_text(block))
-    return Entry(kind, f"({block.type})", id=rawjson.fingerprint(block.source, block.content))
+    return Entry(kind, f"({block.type})", id=rawjson.fingerprint(block.source, raw(_result_text(block))))
 
 
 def _result_text(block: _Block) -> str:
-    try:
-        content = decode(_CONTENT, block.content)
-    except Malformed:  # server tools answer with objects of their own
-        return "(fetched page)" if block.type == "web_fetch_tool_result" else rawjson.readable(block.content)
+    content = block.content
     if isinstance(content, list):
         return "\n".join([part.text if part.type == "text" else f"({part.type})" for part in content])
+    if isinstance(content, dict):  # server tools answer with objects of their own
+        return (
+            "(fetched page)" if block.type == "web_fetch_tool_result" else rawjson.readable(encode(content))
+        )
     return content or ""
 
 

@@ -4,8 +4,9 @@ The bytes pass through with only the model name changed. Text deltas, which are 
 recognised by their event line and stay undecoded until a review needs the content.
 """
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import msgspec
@@ -17,6 +18,8 @@ from advisor_gate.protocols import rawjson, sse
 from advisor_gate.protocols.rawjson import ABSENT, Malformed, T
 
 _LONGER_THAN_A_PING = 256
+_CR = ord("\r")
+_DATA_LINES = re.compile(rb"\ndata:(?! ?\[DONE\])([^\n]*)")
 
 
 class Reply(ABC):
@@ -43,7 +46,13 @@ class Reply(ABC):
         """Takes any piece of a stream, and returns the events that are now whole."""
         if self.finished:
             return chunk
+        if self.error is not None:
+            return b""
         whole = self._framer.push(chunk)
+        # A model that is slower than the gate sends one delta at a time, and that is most calls.
+        if whole.startswith(self.deltas) and whole.find(b"\n\n") == len(whole) - 2 and _CR not in whole:
+            self.progress += 1
+            return whole
         if not whole:
             self.progress += len(self._framer.unfinished) > _LONGER_THAN_A_PING
             return whole
@@ -94,11 +103,16 @@ class Reply(ABC):
                 raise
             return None
 
-    def _events(self, decoder: Decoder[T], sent: bytes) -> Iterator[T]:
-        for block in sse.split(sent)[0]:
-            data = sse.data(block)
-            if data and data != b"[DONE]" and (event := self._decode(decoder, block, data)) is not None:
-                yield event
+    def _events(self, decoder: Decoder[T], sent: bytes) -> list[T]:
+        if _CR not in sent and sent[:1].isascii():
+            with suppress(ValueError, RecursionError):  # a stream in the usual spelling takes one call
+                return decoder.decode_lines(b"\n".join(_DATA_LINES.findall(b"\n" + sent)))
+        return [
+            event
+            for block in sse.split(sent)[0]
+            if (data := sse.data(block)) not in (b"", b"[DONE]")
+            and (event := self._decode(decoder, block, data)) is not None
+        ]
 
     def _fail(self, error: Any) -> None:
         """Keeps the upstream's own wording: clients recover by matching it."""

@@ -92,6 +92,7 @@ def _understand(body: bytes, advisor: Target, policy: Policy) -> Consult:
     reply = protocol.reply(streamed=False, model=None)
     try:
         reply.read_whole(body)
+        said = reply.messages(body) if reply.finished else []
     except Malformed:
         problem = f"the reply is not in the {protocol.kind} format"
         return Consult("invalid_reply", advisor, problem=problem, detail=_quoted(body, advisor))
@@ -99,7 +100,7 @@ def _understand(body: bytes, advisor: Target, policy: Policy) -> Consult:
         problem = "the advisor reported an error"
         return Consult("upstream_error", advisor, problem=problem, detail=_quoted(body, advisor))
 
-    text, usage = visible_text(protocol.all_entries(reply.messages(body))), reply.ending.usage
+    text, usage = visible_text(protocol.all_entries(said)), reply.ending.usage
     if verdict := read_verdict(text):
         return Consult("decided", advisor, verdict, usage=usage, answered=True)
     problem = "the reply does not begin with APPROVE or REDO"

@@ -26,6 +26,7 @@ class Client:
 
     def _headers(self, upstream: Mapping[str, str]) -> CIMultiDict[str]:
         headers = end_to_end(upstream)
+        headers.popall("access-control-allow-origin", None)  # who may call the gate is not the upstream's say
         for name, value in (("x-gateway-routed-model", self.target), ("x-gateway-route-source", self.source)):
             if value is None:
                 headers.popall(name, None)

@@ -53,11 +53,18 @@ async def running(snapshot: Snapshot, files: ConfigFiles | None) -> AsyncIterato
             probes = _listen("metrics_bind", settings.metrics_bind, gateway.handle_probe)
             _, metrics_url = await stack.enter_async_context(probes)
         log("listening", url=url, metrics_url=metrics_url, models=list(snapshot.gates))
-        gc.freeze()  # what start-up made lives for ever, so no collection need look at it again
+        _tune_memory()
         if files:
             stack.callback(asyncio.create_task(_follow(files, gateway)).cancel)
         yield url
         await _drain(gateway, site)
+
+
+def _tune_memory() -> None:
+    gc.freeze()  # what start-up made lives for ever, so no collection need look at it again
+    # Once glibc has freed a block of this size it keeps smaller ones, instead of faulting in new pages
+    # for each request's buffers. The block is never written, so it takes no memory.
+    bytes(8 * 2**20)
 
 
 async def _drain(gateway: Gateway, site: web.TCPSite) -> None:

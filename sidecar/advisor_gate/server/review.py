@@ -14,7 +14,9 @@ from advisor_gate.gate import budget, caller, memory, transcript, verdict
 from advisor_gate.gate.budget import Refusal, Reservation, Result
 from advisor_gate.gate.memory import Undelivered
 from advisor_gate.gate.trigger import Trigger
+from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.server.advisor import Consult, consult
+from advisor_gate.server.errors import GateError
 from advisor_gate.server.exchange import Exchange
 from advisor_gate.server.relay import Answer
 from advisor_gate.server.tasks import Background
@@ -108,7 +110,14 @@ class Reviewer:
 
     async def _redo(self, held: Answer, plan: str) -> Undelivered:
         request, feedback = self.exchange.request, verdict.feedback(self.gate.policy, plan)
-        redo = await self.exchange.compute(lambda: request.protocol.redo(request, held.messages, feedback))
+        try:
+            redo = await self.exchange.compute(
+                lambda: request.protocol.redo(request, held.messages, feedback)
+            )
+        except Malformed as error:
+            raise GateError(
+                502, f"the turn is malformed, and cannot be sent back: {error}", retry=True
+            ) from None
         return await self.session.undelivered(redo)
 
     async def _settle(self, reservation: Reservation, result: Result) -> None:
