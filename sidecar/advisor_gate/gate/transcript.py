@@ -6,11 +6,11 @@ latest evidence and the held turn go last.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from advisor_gate.gate.conversation import Entry
+from advisor_gate.gate.conversation import Entry, is_reminder
 
 _STUB = 240  # enough of an old entry to show what it was
 _SMALLEST = 80
@@ -19,7 +19,7 @@ _GAP = "[cut {} entries]\n"
 _LABELS = {"call": "tool call", "result": "tool result"}
 _OTHER_BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _NOT_A_NAME = re.compile(r"[^\w.:/-]")
-_REMINDER = "<system-reminder>"
+_HUGE = 2**21
 
 
 def render(conversation: Sequence[Entry], held: Sequence[Entry], limit: int) -> str:
@@ -28,20 +28,21 @@ def render(conversation: Sequence[Entry], held: Sequence[Entry], limit: int) -> 
     tools = {entry.id: entry.name for entry in entries if entry.kind == "call"}
     # The middle of a huge entry could never be shown, so it is not copied.
     unread = {at: extra for at, entry in enumerate(entries) if (extra := len(entry.text) - 2 * limit) > 0}
-    for at in unread:
-        text = entries[at].text
-        entries[at] = replace(entries[at], text=text[:limit] + text[-limit:])
-    texts = [_quote(entry, at >= len(conversation), tools) for at, entry in enumerate(entries)]
-    page = _Page(texts, limit, unread)
+
+    def quote(at: int) -> str:
+        entry = entries[at]
+        if at in unread:
+            entry = replace(entry, text=entry.text[:limit] + entry.text[-limit:])
+        return _quote(entry, at >= len(conversation), tools)
+
+    # Quoting twice the little that is shown of a huge conversation saves keeping a copy of it all.
+    huge = sum([len(entry.text) for entry in entries]) > _HUGE
+    page = _Page(
+        quote if huge else list(map(quote, range(len(entries)))).__getitem__, len(entries), limit, unread
+    )
     if page.excess > 0:
         _trim(page, conversation)
     return page.text()
-
-
-def _is_boilerplate(entry: Entry) -> bool:
-    if entry.kind == "user" and entry.text.startswith(_REMINDER):
-        return entry.text.rstrip().endswith("</system-reminder>") and entry.text.count(_REMINDER) == 1
-    return entry.kind == "system"
 
 
 def _quote(entry: Entry, held: bool, tools: dict[str, str]) -> str:
@@ -72,11 +73,11 @@ def _shorten(text: str, size: int, unread: int = 0) -> str:
 class _Page:
     """The size allowed to each entry, and how far they are over the limit together. Size 0 drops one."""
 
-    def __init__(self, texts: list[str], limit: int, unread: dict[int, int]) -> None:
-        self.texts, self.limit, self._unread = texts, limit, unread
-        self.sizes = list(map(len, texts))
+    def __init__(self, quote: Callable[[int], str], count: int, limit: int, unread: dict[int, int]) -> None:
+        self._quote, self.limit, self._unread = quote, limit, unread
+        self.sizes = list(map(len, map(quote, range(count))))
         self.excess = sum(self.sizes) - limit
-        self._gap = len(_GAP.format(len(texts)))
+        self._gap = len(_GAP.format(count))
 
     def shorten(self, positions: Sequence[int], floor: int) -> None:
         for at in positions:
@@ -116,7 +117,7 @@ class _Page:
             if dropped:
                 parts.append(_GAP.format(dropped))
                 dropped = 0
-            parts.append(_shorten(self.texts[at], size, self._unread.get(at, 0)))
+            parts.append(_shorten(self._quote(at), size, self._unread.get(at, 0)))
         return _shorten("".join(parts), self.limit)
 
 
@@ -144,7 +145,7 @@ def _trim(page: _Page, conversation: Sequence[Entry]) -> None:
     began = False
     for at, entry in enumerate(conversation):
         began = began or entry.kind in ("assistant", "call")
-        if at in evidence or (entry.kind in ("user", "feedback") and not _is_boilerplate(entry)):
+        if at in evidence or (entry.kind in ("user", "feedback") and not is_reminder(entry)):
             continue
         (opening if not began else recent if at >= recent_from else old).append(at)
 

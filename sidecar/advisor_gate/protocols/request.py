@@ -20,7 +20,7 @@ Piece = bytes | memoryview | Raw
 # Each JSON value takes memory to decode, however short it is. No context window holds this many.
 MAX_COMMAS = 2_000_000
 _SLICE = 2**20
-_BYTES_PER_VALUE = 300
+BYTES_PER_VALUE = 300
 _TEXT = Decoder(str)
 _FLAG = Decoder(bool | None)
 
@@ -57,7 +57,7 @@ def decoded_size(data: Raw) -> int:
         piece = bytes(view[at : at + _SLICE + 1])
         width = width if piece.isascii() and b"\\u" not in piece else 4
         values += piece.count(b"{") + piece.count(b"[")
-    return width * len(view) + _BYTES_PER_VALUE * values
+    return width * len(view) + BYTES_PER_VALUE * values
 
 
 class Request:

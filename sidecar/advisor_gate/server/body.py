@@ -1,5 +1,7 @@
 """Reading a request's body within its limits."""
 
+import asyncio
+
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
@@ -10,6 +12,7 @@ from advisor_gate.server.errors import GateError
 from advisor_gate.server.watchdog import Watchdog
 
 _UPLOAD_IDLE = ("the limit for uploads", 60_000)
+_WINDOW_BYTES = 8 * 2**20  # a decompressor keeps its own copy of about this much
 
 
 async def read_body(http: web.BaseRequest, limits: Server, share: Share) -> Bytes:
@@ -32,13 +35,17 @@ async def read_body(http: web.BaseRequest, limits: Server, share: Share) -> Byte
         share.take(len(first))
         if http.content.at_eof():
             return first
-        body = bytearray(first)
+        body, first = bytearray(first), b""
+        compressed = "content-encoding" in http.headers
         async with Watchdog("the request body", 408, _UPLOAD_IDLE) as watchdog:
             while chunk := await http.content.readany():
                 check(len(body) + len(chunk))
-                share.take(len(chunk))
+                share.take(len(chunk) * (2 if compressed and len(body) < _WINDOW_BYTES else 1))
                 body += chunk
+                del chunk  # or each slow upload would keep a second copy while it waits
                 watchdog.progress()
+                if compressed:  # its next piece is always ready, so reading alone would let nobody else run
+                    await asyncio.sleep(0)
     except (web.RequestPayloadError, HttpProcessingError):
         raise GateError(400, "the request body does not match its content-encoding or framing") from None
     return body

@@ -1,6 +1,7 @@
 """Decoding a large request without stalling other streams or running out of memory."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,11 +11,12 @@ from msgspec import Raw
 from advisor_gate.gate.conversation import Entry
 from advisor_gate.protocols import Protocol
 from advisor_gate.protocols.rawjson import Bytes, Malformed
-from advisor_gate.protocols.request import Request, TooComplex, decoded_size
+from advisor_gate.protocols.request import BYTES_PER_VALUE, Request, TooComplex, decoded_size
 from advisor_gate.server.errors import GateError
 
 T = TypeVar("T")
 _LARGE_BYTES = 2**20
+_WORKING_COPIES = 2  # of the message in hand, while it is unescaped or hashed
 # One at a time, so that one allowance bounds them all. More threads would only share the same GIL.
 _WORKER = ThreadPoolExecutor(1, "decoding")
 
@@ -34,23 +36,27 @@ async def compute(request: Request, allowance: int, work: Callable[[], T]) -> T:
     """Runs a decision that may decode messages. What it decodes is dropped when it returns."""
     history, spent = request.history, 0
 
-    def charge(data: Raw) -> None:
-        nonlocal spent
-        spent += decoded_size(data)
-        if spent > allowance:
+    def check(data: Raw) -> None:
+        if spent + decoded_size(data) + _WORKING_COPIES * len(data) > allowance:
             raise GateError(413, f"the conversation decodes to over {allowance} bytes (max_buffered_bytes)")
 
     def read_within_allowance(message: Raw) -> list[Entry]:
-        charge(message)
-        return request.protocol.entries(message)
+        nonlocal spent
+        check(message)
+        entries = request.protocol.entries(message)
+        # The estimate allows for the worst. Most text is narrow, and an image leaves none.
+        spent += BYTES_PER_VALUE + sum([sys.getsizeof(entry.text) + BYTES_PER_VALUE for entry in entries])
+        return entries
 
     def run() -> T:
+        nonlocal spent
         if len(request.body) > _LARGE_BYTES:
-            charge(request.get(request.protocol.instructions_field))
-            history.read = read_within_allowance
+            check(instructions := request.get(request.protocol.instructions_field))
+            spent, history.read = decoded_size(instructions), read_within_allowance
         try:
             return work()
         finally:
             history.forget()
+            history.read = request.protocol.entries  # or a cycle would keep the body until a collection
 
     return await _run(request.body, run)
