@@ -135,6 +135,8 @@ class Conversation:
             killed = gate not in crowd.gates or gate.process is not process
             referee.check("a request fails only for a reason", killed, asking.exception(), attempt)
             referee.seen["requests lost to kill -9"] += 1
+        elif asking.exception():
+            referee.check("a client can read what it gets", False, asking.exception(), agent.received)
         else:
             turn = asking.result()
         said = referee.client_got(attempt, agent.received, turn)

@@ -96,7 +96,8 @@ def _spoiled(fault, reply, request, attempt, referee):
         return replace(raw, chunks=[*_in_pieces(body[:at], rng), STEPS[fault]])
     if fault in ("garbage", "error"):
         bad = ERROR_EVENT if fault == "error" else b"data: <html>\n\n"
-        body = b"".join([*raw.chunks[: rng.randrange(len(raw.chunks))], bad, raw.chunks[-1]])
+        at = rng.randrange(len(raw.chunks))
+        body = b"".join([*raw.chunks[:at], bad, *raw.chunks[at:]])
     return replace(raw, chunks=_in_pieces(body, rng))
 
 

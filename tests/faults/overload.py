@@ -26,12 +26,12 @@ from tests.support import configuration, until
 
 VALUES = Path(__file__).parents[2] / "charts/advisor-gate/values.yaml"
 # A retry cannot help a request or a reply that is over a limit of its own.
-ACCEPTABLE = {"200", "shed", "shed in the stream", "400", "413", "431", "502"}
+ACCEPTABLE = {"200", "shed", "shed in the stream", "413", "502"}
 
 
 async def attempt(scenario, group, buffered, seconds, folder):
     """The gate's peak memory, how the requests ended, and what went wrong, if anything."""
-    connector, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=300)
+    connector, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=120)
     async with (
         Provider().serving() as provider,
         aiohttp.ClientSession(connector=connector, timeout=patient) as http,

@@ -55,7 +55,7 @@ async def run(turns, seed, folder):
             working.add_done_callback(lambda _: due.set())
             while await due.wait() and not working.done():
                 due.clear()
-                print(f"{crowd.turns} turns, {referee.broken.total()} promises broken", file=sys.stderr)
+                print(f"{crowd.turns} turns; broken: {dict(+referee.broken)}", file=sys.stderr)
                 await _disturb(gates, hosts, folder, referee)
             due.clear()
             await working

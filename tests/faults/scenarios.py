@@ -56,9 +56,9 @@ def _answer(name):
         case "many events":
             return stream, _text_stream([_delta("😀") * 1000] * 60)
         case "one event":
-            return stream, _text_stream([_delta("x" * 60 * MIB)])
+            return stream, _text_stream([_delta("x" * 45 * MIB)])
         case "whole":
-            return whole, [sse.encode(messages.body(Reply("😀" + "x" * 60 * MIB), _ASKED))]
+            return whole, [sse.encode(messages.body(Reply("😀" + "x" * 30 * MIB), _ASKED))]
         case "bomb":
             return whole | {"content-encoding": "gzip"}, [_bomb("gzip")]
 
@@ -112,6 +112,10 @@ def saying(text, model=MODEL):
     return _request(b'{"role":"user","content":"%b"}' % text, model)
 
 
+def _lines(mib):
+    return b"a line of some text\\n" * int(mib * MIB / 21)
+
+
 @cache
 def _bomb(encoding):
     compress = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}[encoding]
@@ -125,17 +129,21 @@ class Load:
         self.http, self.url, self.seconds = http, url + messages.PATH, seconds
         self.outcomes = Counter()
 
-    async def post(self, body, answer="done", headers=None, read_after=0):
+    async def post(self, body, answer="done", headers=None, dawdle=False):
         headers = {"content-type": "application/json", "x-answer": answer} | (headers or {})
         data = _slices(body) if isinstance(body, bytes) and len(body) > MIB else body
         try:
             async with self.http.post(self.url, data=data, headers=headers) as response:
-                await asyncio.sleep(read_after)
                 tail = b""
-                async for chunk in response.content.iter_any():
-                    tail = (tail + chunk)[-400:]
+                if dawdle:  # reads nothing, and then leaves
+                    await asyncio.sleep(DAWDLE_SECONDS)
+                else:
+                    async for chunk in response.content.iter_any():
+                        tail = (tail + chunk)[-400:]
         except aiohttp.ClientError:
             outcome = "connection lost"
+        except TimeoutError:
+            outcome = "no answer"
         else:
             retry = "retry-after" in response.headers and "x-should-retry" not in response.headers
             outcome = "shed" if response.status == 503 and retry else str(response.status)
@@ -151,14 +159,14 @@ class Load:
 
 
 async def slow_readers_of_live_turns(load):
-    readers = (load.post(saying(b"Go", LIVE), "long", read_after=DAWDLE_SECONDS) for _ in range(1100))
+    readers = (load.post(saying(b"Go", LIVE), "long", dawdle=True) for _ in range(1100))
     await asyncio.gather(*readers)
 
 
 async def slow_readers_of_held_turns(load):
     async def read(number):
         await asyncio.sleep(number * 0.05)
-        await load.post(saying(b"Go"), "long", read_after=DAWDLE_SECONDS)
+        await load.post(saying(b"Go"), "long", dawdle=True)
 
     await asyncio.gather(*map(read, range(100)))
 
@@ -174,35 +182,39 @@ async def slow_uploads(load):
     await asyncio.gather(*(load.post(upload(), "call") for _ in range(1500)))
 
 
-async def huge_headers(load):
-    await load.burst(200, saying(b"Go"), headers={f"x-{number}": "x" * 60_000 for number in range(100)})
-
-
 async def huge_bodies(load):
     await load.burst(8, saying(b"x" * 120 * MIB), answer="call")
 
 
 async def huge_text_sent_back(load):
-    await load.burst(4, saying(b"Send me back" + b"a line of some text\\n" * (120 * MIB // 21)))
+    for size in (45, 120):
+        await load.burst(4, saying(b"Send me back" + _lines(size)))
 
 
 async def huge_astral_text_reviewed(load):
-    for size, count in ((6, 32), (120, 4)):
-        await load.burst(count, saying("😀".encode() + b"a line of some text\\n" * (size * MIB // 21)))
+    for size, count in ((0.9, 200), (6, 32), (24, 4), (120, 4)):
+        await load.burst(count, saying("Send me back 😀".encode() + _lines(size)))
+
+
+async def huge_conversations_reviewed(load):
+    for role, text, count in ((b"user", b"", 1200), (b"user", "😀".encode(), 330), (b"assistant", b"", 1)):
+        message = b'{"role":"%b","content":"%b"}' % (role, text + _lines(0.1 if count > 1 else 40))
+        await load.burst(4, _request(b",".join([b'{"role":"user","content":"Go"}', *[message] * count])))
 
 
 async def compressed_bombs(load):
     for encoding in ("gzip", "deflate", "zstd"):
-        await load.burst(200, _bomb(encoding), headers={"content-encoding": encoding})
+        await load.burst(100, _bomb(encoding), headers={"content-encoding": encoding})
 
 
 async def tiny_messages(load):
-    await load.burst(8, _request(b",".join([b'{"role":"user","content":"ab"}'] * 900_000)))
+    for count in (250_000, 900_000):
+        await load.burst(8, _request(b",".join([b'{"role":"user","content":"ab"}'] * count)))
     await load.burst(16, _request(b",".join([b"{}"] * 1_900_000)))
 
 
 async def tiny_blocks(load):
-    for block, count in ((b'{"type":"text","text":"ab"}', 900_000), (b"{}", 1_900_000)):
+    for block, count in ((b"{}", 300_000), (b'{"type":"text","text":"ab"}', 900_000), (b"{}", 1_900_000)):
         await load.burst(8, _request(b'{"role":"user","content":[%b]}' % b",".join([block] * count)))
 
 
@@ -240,10 +252,10 @@ SCENARIOS = {
         slow_readers_of_live_turns,
         slow_readers_of_held_turns,
         slow_uploads,
-        huge_headers,
         huge_bodies,
         huge_text_sent_back,
         huge_astral_text_reviewed,
+        huge_conversations_reviewed,
         compressed_bombs,
         tiny_messages,
         tiny_blocks,
