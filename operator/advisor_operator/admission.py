@@ -149,7 +149,7 @@ def _route_warnings(route: Route, old: Object | None) -> list[str]:
             changed = True
         if changed:
             warnings.append(
-                "running pods cannot follow a new model name, executor kind, executor auth or state, "
-                "and may go unreviewed; replace those in status.podsToReplace"
+                "running agents cannot follow a new model name, executor kind or executor auth, and may go "
+                "unreviewed; replace the pods in status.podsToReplace"
             )
     return warnings

@@ -42,9 +42,8 @@ def _digest(value: object) -> str:
 
 
 def fixed_at_start(route: Route) -> str:
-    """A digest of the settings that no reload changes in a running pod."""
-    state = route.spec.state and route.spec.state.model_dump(exclude_none=True)
-    return _digest([route.model, route.spec.executor.kind, route.gate_holds_key, state])
+    """A digest of the settings that the agent's environment depends on, which no reload changes."""
+    return _digest([route.model, route.spec.executor.kind, route.gate_holds_key])
 
 
 def inject(pod: Object, routes: list[Route], settings: SidecarSettings) -> Injection:

@@ -54,7 +54,7 @@ def _stale(route: Route, pods: list[Pod]) -> Iterator[tuple[str, str]]:
                 f"it lacks key {missing.key} of Secret {missing.name}, so keeps its last good config",
             )
         elif started_with != fixed:
-            yield pod.name, "it started with another model name, executor kind, executor auth or state"
+            yield pod.name, "it started with another model name, executor kind or executor auth"
 
 
 class Rendered(NamedTuple):

@@ -57,7 +57,7 @@ def test_a_failure_flips_ready_and_keeps_the_last_good_hash():
         ({"advisor": {"model": "opus", "apiKeySecretRef": key(key="second")}}, "key second"),
         ({"model": "renamed"}, "another model name"),
         ({"executor": {"model": "sonnet", "kind": "chat"}}, "executor kind"),
-        ({"state": {"url": "redis://valkey"}}, "state"),
+        ({"state": {"url": "redis://valkey", "passwordSecretRef": key("valkey")}}, "Secret valkey"),
     ],
 )
 def test_an_edit_that_a_reload_cannot_bring_names_the_pod(edit, reason):
@@ -67,7 +67,7 @@ def test_an_edit_that_a_reload_cannot_bring_names_the_pod(edit, reason):
 
 
 def test_an_edit_that_reloads_names_no_pod():
-    status = status_after(pods=[running()], maxReviews=5, executor={"model": "haiku"})
+    status = status_after(pods=[running()], state={"url": "redis://valkey"}, executor={"model": "haiku"})
 
     assert (status["pods"], status["stalePods"]) == (1, 0)
 

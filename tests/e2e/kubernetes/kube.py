@@ -121,9 +121,9 @@ def metric(pod_name, name):
     return sum(float(line.split()[-1]) for line in series if line.startswith(f"advisor_operator_{name}"))
 
 
-def helm_install(*args):
+def helm_install(*args, chart=CHART):
     """Installs or upgrades, and waits until the operator's pods are ready."""
-    run("helm", "upgrade", "--install", RELEASE, CHART, "-n", OPERATOR.name, *args)
+    run("helm", "upgrade", "--install", RELEASE, chart, "-n", OPERATOR.name, *args)
     OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
 
 

@@ -1,13 +1,15 @@
 """Killing, upgrading and removing the operator. These run in order, after the others."""
 
 import contextlib
-import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from tests.e2e.kubernetes.kube import (
+    CHART,
     OPERATOR,
     RELEASE,
     ROOT,
@@ -74,16 +76,19 @@ def test_the_other_replica_takes_over_from_a_killed_leader(team):
     eventually(lambda: leader() != killed)
 
 
-def test_an_upgrade_fails_no_admission_and_brings_its_settings(team):
+def test_an_upgrade_fails_no_admission_and_brings_its_settings(team, tmp_path):
     team.apply(route())
     OPERATOR.kubectl("rollout", "status", f"deployment/{RELEASE}", "--timeout=3m")
     old = set(operator_pods())
-    newer_field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/earlyRelease"
-    team.kubectl("patch", CRD, "--type=json", "-p", json.dumps([{"op": "remove", "path": newer_field}]))
+    newer = shutil.copytree(CHART, tmp_path / "chart")
+    crd = yaml.safe_load((newer / "files/crd.yaml").read_text())
+    fields = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+    fields["newKey"] = {"type": "integer", "default": 7}
+    (newer / "files/crd.yaml").write_text(yaml.safe_dump(crd))
     variable = '{"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "k8s.pod.name=$(POD_NAME)"}'
 
     with every_pod_is_injected(team):
-        helm_install("--set=sidecar.logReviewText=true", f"--set-json=sidecar.env=[{variable}]")
+        helm_install("--set=sidecar.logReviewText=true", f"--set-json=sidecar.env=[{variable}]", chart=newer)
         eventually(lambda: not old & set(operator_pods()))
 
     assert sidecar(team)["env"][-1] == {
@@ -91,16 +96,20 @@ def test_an_upgrade_fails_no_admission_and_brings_its_settings(team):
         "value": "k8s.pod.name=$(POD_NAME)",
     }
     eventually(lambda: "log_review_text = true" in team.config())
-    assert team.admit(route("newer", earlyRelease=True))["spec"]["earlyRelease"]
+    assert team.get("advr/reviewed")["spec"]["newKey"] == 7
 
 
 def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
+    def versions():
+        found = team.get("advr/untouched", "configmap/advisor-route-untouched")["items"]
+        return [each["metadata"]["resourceVersion"] for each in found]
+
     doomed = Namespace(f"{team.name}-doomed").create()
     doomed.apply(route())
     team.apply(route(), route("untouched"), route("deleted"))
     for name in ("reviewed", "untouched", "deleted"):
         team.status(name)
-    untouched = team.get("advr/untouched", "configmap/advisor-route-untouched")["items"]
+    untouched = versions()
     helm_install("--reuse-values", "--set=replicas=0")
     eventually(lambda: not operator_pods())
 
@@ -119,7 +128,7 @@ def test_with_the_operator_down_only_labelled_pods_wait_and_it_catches_up(team):
     helm_install("--reuse-values", "--set=replicas=2", *only_here)
     eventually(team.config)
     eventually(lambda: metric(leader(), "queue_depth") == 0 and metric(leader(), "writes_total") >= 2)
-    assert team.get("advr/untouched", "configmap/advisor-route-untouched")["items"] == untouched
+    assert versions() == untouched
     assert metric(leader(), "writes_total") == 2, "the ConfigMap and its Event"
     assert sidecar(team)["name"] == "advisor-gate"
 
