@@ -108,7 +108,8 @@ class Referee:
             at = rest.index(plan)
             if rest[at - 2 : at] == [origin.own[-1], said.mark]:
                 del rest[at - 1 : at + 1]
-        self.check("a plan is restored once, in its place", rest == attempt.owed, context, attempt)
+        once = len(set(context)) == len(context)
+        self.check("a plan is restored once, in its place", once and rest == attempt.owed, context, attempt)
 
     def advisor_asked(self, request):
         self._check_keys("judge", request, {KEYS["JUDGE_KEY"]})
