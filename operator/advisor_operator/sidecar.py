@@ -63,8 +63,8 @@ def _buffer_arguments(routes: list[Route], options: PodOptions) -> list[str]:
         return []
     buffered = (int(amount(limit)) - BASE_MEMORY) // MEMORY_PER_BUFFERED_BYTE
     for route in routes:
-        # A held turn is in memory together with its request.
-        needed = 2 * route.spec.gated_max_bytes
+        # The gate counts a held turn three times, and its request needs room too.
+        needed = 4 * route.spec.gated_max_bytes
         if buffered < needed:
             least = -(-(BASE_MEMORY + MEMORY_PER_BUFFERED_BYTE * needed) // MIB)
             raise Refused(

@@ -144,7 +144,7 @@ def test_the_charts_variables_and_pull_secrets_reach_the_pod():
         (pod(annotations={"inject-env": "no"}), 'write "true" or "false"'),
         (pod(annotations={"memory-limit": "1 GB"}), "write a quantity"),
         (pod(annotations={"cpu-limit": "NaN"}), "write a quantity"),
-        (pod(annotations={"memory-limit": "100Mi"}), "at least 112Mi"),
+        (pod(annotations={"memory-limit": "100Mi"}), "at least 160Mi"),
         (pod(annotations={"cpu-request": "2"}), "above its limit"),
     ],
 )
