@@ -100,7 +100,7 @@ async def test_a_full_gate_sheds_with_a_retryable_error_and_recovers(start_gate,
 
 @only("anthropic")
 async def test_a_conversation_too_big_to_decode_is_refused_and_costs_no_review(start_gate, executor, advisor):
-    gate = await start_gate(server={"max_buffered_bytes": 5 * 2**20})
+    gate = await start_gate(server={"max_buffered_bytes": 8 * 2**20})
     executor.always("Done.")
     advisor.will("APPROVE")
 

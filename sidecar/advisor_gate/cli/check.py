@@ -61,6 +61,7 @@ async def _probe(targets: list["Target"]) -> bool:
     from dataclasses import replace
 
     from advisor_gate.gate.policy import Policy
+    from advisor_gate.protocols.rawjson import raw
     from advisor_gate.server.advisor import consult
     from advisor_gate.server.upstream import Upstreams
 
@@ -74,7 +75,7 @@ async def _probe(targets: list["Target"]) -> bool:
         if target.upstream.auth == "passthrough":
             click.echo(f"probe {target.name}: skipped, since it uses the caller's credential")
             continue
-        result = await consult(upstreams, replace(target, fallbacks=()), tiny, "Say APPROVE.")
+        result = await consult(upstreams, replace(target, fallbacks=()), tiny, raw("Say APPROVE."))
         click.echo(
             f"probe {target.name}: "
             + ("ok" if result.answered else f"FAILED: {result.problem} {result.detail!r}".removesuffix(" ''"))

@@ -267,7 +267,7 @@ class Anthropic(Protocol):
         added = (encode({"role": "assistant", "content": turn}), encode({"role": "user", "content": notes}))
         return Redo(at, added, replaces)
 
-    def review_request(self, system: str, transcript: str, max_tokens: int) -> dict[str, object]:
+    def review_request(self, system: str, transcript: Raw, max_tokens: int) -> dict[str, object]:
         messages = [{"role": "user", "content": transcript}]
         return {"max_tokens": max_tokens, "system": system, "messages": messages}
 

@@ -65,7 +65,7 @@ class Protocol(ABC):
         """The discarded turn and the feedback, as messages that leave the request valid."""
 
     @abstractmethod
-    def review_request(self, system: str, transcript: str, max_tokens: int) -> dict[str, object]:
+    def review_request(self, system: str, transcript: Raw, max_tokens: int) -> dict[str, object]:
         """The body of a review, less the model name and the temperature."""
 
     @abstractmethod

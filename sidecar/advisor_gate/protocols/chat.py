@@ -186,7 +186,7 @@ class Chat(openai.OpenAI):
         added = [{"role": "assistant", **turn}, *results, {"role": "user", "content": feedback}]
         return Redo(len(request.history), tuple(map(encode, added)))
 
-    def review_request(self, system: str, transcript: str, max_tokens: int) -> dict[str, object]:
+    def review_request(self, system: str, transcript: Raw, max_tokens: int) -> dict[str, object]:
         messages = [{"role": "system", "content": system}, {"role": "user", "content": transcript}]
         # Reasoning models refuse the older `max_tokens`.
         return {"max_completion_tokens": max_tokens, "messages": messages}

@@ -224,7 +224,7 @@ class Responses(openai.OpenAI):
         turn = turn or [_said("assistant", NO_TEXT)]
         return Redo(len(request.history), (*turn, *results, _said("user", feedback)))
 
-    def review_request(self, system: str, transcript: str, max_tokens: int) -> dict[str, object]:
+    def review_request(self, system: str, transcript: Raw, max_tokens: int) -> dict[str, object]:
         items = [{"role": "user", "content": transcript}]
         return {"max_output_tokens": max_tokens, "store": False, "instructions": system, "input": items}
 

@@ -36,7 +36,7 @@ class Consult:
 
 
 async def consult(
-    upstreams: Upstreams, advisor: Target, policy: Policy, transcript: str, span: Span = NO_SPAN
+    upstreams: Upstreams, advisor: Target, policy: Policy, transcript: msgspec.Raw, span: Span = NO_SPAN
 ) -> Consult:
     def prepare(target: Target) -> Prepared:
         protocol = target.upstream.protocol

@@ -13,6 +13,7 @@ from advisor_gate.server.upstream import end_to_end
 from advisor_gate.telemetry import metrics
 
 _PING_SECONDS = 10
+_SLICE_BYTES = 2**18
 
 
 class Client:
@@ -69,12 +70,20 @@ class Client:
     ) -> None:
         """A whole answer. `events` says that it would fit into a stream that pings have opened."""
         self.stop_pings()
-        if self.response is None:
+        if len(body) > _SLICE_BYTES and (self.response is None or events):
+            # aiohttp copies what a slow client has not taken, and keeps a connection's last response.
+            stream = await self.open(status, headers)
+            for at in range(0, len(body), _SLICE_BYTES):
+                await stream.write(body[at : at + _SLICE_BYTES])
+            await stream.write_eof()
+        elif self.response is None:
             self.response = web.Response(status=status, headers=self._headers(headers), body=body)
-            if not self.http.content.at_eof() or self.http.content.exception():
+            if unread := not self.http.content.at_eof() or self.http.content.exception():
                 self.response.force_close()  # the rest of a refused request is not worth reading
             await self.response.prepare(self.http)
             await self.response.write_eof()
+            if unread and "content-encoding" in self.http.headers:
+                self.http.protocol.force_close()  # or aiohttp inflates the rest, and nothing else runs
         elif events:
             await self.response.write_eof(body)
         else:

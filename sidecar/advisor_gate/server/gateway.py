@@ -33,6 +33,7 @@ _ENDPOINTS = {protocol.endpoint: protocol for protocol in PROTOCOLS.values()}
 _ENDPOINTS[_COUNT_TOKENS] = PROTOCOLS["anthropic"]
 _CLIENT_LEFT = 499
 _ERROR_SECONDS = 10
+_BYTES_PER_MESSAGE = 64  # for the view of it that a request keeps
 
 
 class Gateway:
@@ -86,6 +87,8 @@ class Gateway:
         try:
             return await self._route(client, line)
         except GateError as error:
+            # Its traceback holds the request's body, which must not outlive its share of the capacity.
+            error.__traceback__ = error.__context__ = None
             client.fail(failure := error)
         except ConnectionError:
             raise
@@ -115,6 +118,7 @@ class Gateway:
             body = await read_body(http, snapshot.server, share)
             received = time.perf_counter()
             request = await decoding.parse(client.protocol, body)
+            share.take(_BYTES_PER_MESSAGE * len(request.history))
             line["model"] = printable(request.model)
             exchange = Exchange(
                 snapshot, self._upstreams, client, client_id, headers, request, share, received

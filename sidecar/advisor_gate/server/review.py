@@ -7,14 +7,14 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec import structs
+from msgspec import Raw, structs
 
 from advisor_gate.config.resolve import Gate
 from advisor_gate.gate import budget, caller, memory, transcript, verdict
 from advisor_gate.gate.budget import Refusal, Reservation, Result
 from advisor_gate.gate.memory import Undelivered
 from advisor_gate.gate.trigger import Trigger
-from advisor_gate.protocols.rawjson import Malformed
+from advisor_gate.protocols.rawjson import Malformed, raw
 from advisor_gate.server.advisor import Consult, consult
 from advisor_gate.server.errors import GateError
 from advisor_gate.server.exchange import Exchange
@@ -95,11 +95,13 @@ class Reviewer:
     async def _consult(self, held: Answer, trigger: Trigger) -> Consult:
         request, gate = self.exchange.request, self.gate
 
-        def render() -> str:
+        def render() -> Raw:
             earlier = request.instructions() + memory.restored_entries(request.history, self.session.redos)
-            return transcript.render(earlier, held.entries, gate.policy.transcript_max_chars)
+            # Kept as JSON while the advisor thinks: one emoji makes a string four times the size.
+            return raw(transcript.render(earlier, held.entries, gate.policy.transcript_max_chars))
 
         text = await self.exchange.compute(render)
+        self.exchange.share.take(2 * len(text))
         with self.span.child("review", gate.advisor) as span:
             result = await consult(self.exchange.upstreams, gate.advisor, gate.policy, text, span)
             span.answered(result.advisor, result.usage)

@@ -39,6 +39,7 @@ _NOT_FORWARDED = ("host", "expect", "x-gateway-token")
 # Any other header might be a secret that was meant for the first origin alone.
 _HARMLESS = ("accept", "anthropic-beta", "anthropic-version", "openai-beta", "user-agent", "traceparent")
 _JOIN_BYTES, _SLICE_BYTES = 2**16, 2**20
+_RECEIVE_BYTES = 2**15
 _STALE_SECONDS = 2
 _new_connections: ContextVar[list[AddrInfoType]] = ContextVar("opened for the call in hand")
 
@@ -97,7 +98,10 @@ async def _slices(pieces: Pieces) -> AsyncIterator[bytes | memoryview]:
 def _new_socket(address: AddrInfoType) -> socket.socket:
     family, kind, protocol, *_ = address
     _new_connections.get().append(address)
-    return socket.socket(family, kind, protocol)
+    made = socket.socket(family, kind, protocol)
+    # What a provider sends ahead of a slow client waits in our memory: the kernel's, then aiohttp's.
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BYTES)
+    return made
 
 
 def _session(*, pooled: bool) -> ClientSession:
@@ -106,6 +110,7 @@ def _session(*, pooled: bool) -> ClientSession:
         connector=TCPConnector(limit=0, force_close=not pooled, socket_factory=_new_socket),
         timeout=ClientTimeout(total=None, sock_connect=15),
         cookie_jar=DummyCookieJar(),
+        read_bufsize=_RECEIVE_BYTES,
         max_line_size=2**16,
         max_field_size=2**16,
     )
