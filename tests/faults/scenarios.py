@@ -208,7 +208,7 @@ async def compressed_bombs(load):
 
 
 async def tiny_messages(load):
-    for count in (250_000, 900_000):
+    for count in (100_000, 900_000):
         await load.burst(8, _request(b",".join([b'{"role":"user","content":"ab"}'] * count)))
     await load.burst(16, _request(b",".join([b"{}"] * 1_900_000)))
 

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from advisor_gate.gate import memory
 from advisor_gate.protocols import PROTOCOLS, rawjson
-from advisor_gate.protocols.request import Request
+from advisor_gate.protocols.request import MAX_MESSAGES, Request, TooComplex
 from tests.properties import seeded
 from tests.properties.strategies import objects, randoms, spell_json, texts, values
 
@@ -76,3 +76,13 @@ def test_a_key_that_appears_twice_is_refused_however_it_is_spelled(protocol, twi
     body = b",".join(spell_json(name, rng) + b":" + spell_json(value, rng) for name, value in members)
     with pytest.raises(rawjson.Malformed, match="twice"):
         Request(protocol, b"{" + body + b"}")
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=PROTOCOLS)
+def test_more_messages_than_any_context_holds_are_refused(protocol):
+    def request(count):
+        return Request(protocol, json.dumps({"model": "m", protocol.history_field: [{}] * count}).encode())
+
+    assert len(request(MAX_MESSAGES).history) == MAX_MESSAGES
+    with pytest.raises(TooComplex, match="send fewer"):
+        request(MAX_MESSAGES + 1)

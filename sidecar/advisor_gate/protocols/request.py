@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Piece = bytes | memoryview | Raw
 
 # Each JSON value takes memory to decode, however short it is. No context window holds this many.
-MAX_COMMAS = 2_000_000
+MAX_COMMAS, MAX_MESSAGES = 2_000_000, 100_000
 _SLICE = 2**20
 BYTES_PER_VALUE = 300
 _TEXT = Decoder(str)
@@ -83,6 +83,9 @@ class Request:
 
     def objects(self, name: str) -> list[Raw]:
         items = self.required(name, rawjson.ARRAY, "an array")
+        if len(items) > MAX_MESSAGES:
+            del items  # or the traceback would keep them
+            raise TooComplex(f"`{name}` has more than {MAX_MESSAGES} items; send fewer")
         if not all([memoryview(item)[0] == 0x7B for item in items]):  # noqa: C419  # a list is faster
             raise Malformed(f"each item of `{name}` must be an object")
         return items
