@@ -1,9 +1,12 @@
 """Providers, fallbacks and credentials."""
 
 import socket
+import ssl
+from datetime import UTC, datetime
 
 import pytest
 
+from advisor_operator.certificate import KeyPair
 from tests.support import (
     ADVISOR_KEY,
     CALLER_KEY,
@@ -120,6 +123,23 @@ async def test_only_a_pooled_connection_that_was_closed_is_tried_again(gate, exe
 
     assert (await gate.agent().say("Go.")).status == 502
     assert (await gate.agent().say("Go.")).source == "advisor_approve"
+
+
+@only("anthropic")
+async def test_a_private_certificate_is_trusted_only_through_ca_file(start_gate, tmp_path):
+    pair = KeyPair.issue("localhost", datetime.now(UTC))
+    (ca := tmp_path / "ca.pem").write_bytes(pair.certificate)
+    (both := tmp_path / "both.pem").write_bytes(pair.certificate + pair.key)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(both)
+    async with Upstream(tls=tls) as private:
+        provider = {"base_url": private.url.replace("127.0.0.1", "localhost")}
+        providers = {"executor": provider | {"ca_file": str(ca)}, "untrusted": provider}
+        gate = await start_gate(providers=providers, routes=[{"model": "other", "provider": "untrusted"}])
+        private["executor"].will(Call("bash"))
+
+        assert (await gate.agent().say("Go.")).status == 200
+        assert "certificate verify failed" in (await gate.agent(model="other").say("Go.")).error
 
 
 @only("anthropic")

@@ -31,7 +31,7 @@ def _review_and_redo(asked, held):
         protocol.instructions(asked) + memory.restored_entries(history, []), protocol.all_entries(held), 300
     )
     assert len(text) <= 300
-    msgspec.json.encode(protocol.review_request("", text, 1))
+    msgspec.json.encode(protocol.review_request("", msgspec.Raw(msgspec.json.encode(text)), 1))
     try:
         redo = protocol.redo(asked, held, "Feedback")
     except Malformed:

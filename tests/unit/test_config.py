@@ -118,6 +118,12 @@ def test_an_advisor_with_no_key_is_refused(loaded, monkeypatch):
         loaded(SMALLEST)
 
 
+def test_the_first_of_several_files_may_hold_only_the_server(loaded):
+    snapshot = loaded("[server]\nmax_request_bytes = 9", SMALLEST)
+
+    assert (snapshot.server.max_request_bytes, list(snapshot.gates)) == (9, ["reviewed"])
+
+
 def test_each_file_resolves_its_own_targets_and_ids_are_unique(loaded):
     other = SMALLEST.replace("reviewed", "other") + PASSTHROUGH + route("small")
     gates = loaded(SMALLEST, other).gates

@@ -49,7 +49,9 @@ def serve(
       advisor-gate serve --executor claude-sonnet-4-6 --advisor claude-opus-4-8
     """
     import asyncio
+    import resource
     import signal
+    from contextlib import suppress
 
     import uvloop
 
@@ -71,4 +73,8 @@ def serve(
             "max_buffered_bytes": max_buffered_bytes,
         }
         snapshot, files = configure(options, overrides, last_good)
+        # Each request takes two sockets, and the usual soft limit is 1,024 files.
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         uvloop.run(until_signalled())

@@ -68,7 +68,8 @@ def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
     for source in sources:
         with blaming(source.name):
             config = source.config
-            if not (config.models or config.routes or config.providers):
+            # A file caught in the middle of a write must not turn the gate off.
+            if not (config.models or config.routes or (len(sources) > 1 and config.model_fields_set)):
                 raise ConfigError("models: the file defines nothing; add a [[models]] entry")
             files.append(resolve(config, source.folder))
             for name in files[-1].gates:

@@ -31,7 +31,7 @@ def stall_is_due(policy: Policy, history: History, already_checked: bool) -> boo
 
 def release_point(policy: Policy, history: History, stall_due: bool) -> Release:
     """The earliest moment at which a turn is known not to trip the gate."""
-    if not policy.early_release or stall_due or policy.gate_trigger != "no_tool_call":
+    if stall_due or policy.gate_trigger != "no_tool_call":
         return "at_end"
     return "at_first_call" if _has_enough_results(policy, history) else "at_start"
 

@@ -6,7 +6,7 @@ the store's follows `fail_open`.
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from msgspec import Raw
@@ -14,7 +14,7 @@ from msgspec import Raw
 from advisor_gate.config.resolve import Gate
 from advisor_gate.gate import budget, caller, memory, trigger
 from advisor_gate.gate.memory import Undelivered
-from advisor_gate.gate.trigger import Trigger
+from advisor_gate.gate.trigger import Release, Trigger
 from advisor_gate.server.errors import GateError
 from advisor_gate.server.exchange import Exchange
 from advisor_gate.server.relay import MAX_WHOLE_BYTES, Answer
@@ -107,49 +107,53 @@ class GatedTurn:
         )
 
     async def _hold(self) -> None:
-        exchange, policy, client, gate = self._exchange, self._policy, self._client, self._gate
-        release = await exchange.compute(
-            lambda: trigger.release_point(policy, self._history, self._stall_is_due())
-        )
+        exchange, policy, model = self._exchange, self._policy, self._gate.id
+        release: Release = "at_end"
+        if policy.early_release:
+            release = await exchange.compute(
+                lambda: trigger.release_point(policy, self._history, self._stall_is_due())
+            )
         if release == "at_start":
             return await self._live("advisor_pass")
         if exchange.request.stream and policy.hold_keepalive_ms:
-            client.keep_alive_after(policy.hold_keepalive_ms / 1000)
+            self._client.keep_alive_after(policy.hold_keepalive_ms / 1000)
 
-        started, client.source = time.perf_counter(), "advisor_pass"
-        idle, total = (
-            ("gated_idle_ms", policy.gated_idle_ms),
-            ("gated_max_duration_ms", policy.gated_max_duration_ms),
-        )
-        with self._span.child("held_turn", gate.executor) as span, ExitStack() as connection:
-            async with Watchdog("the executor's turn", 502, idle, total) as watchdog:
-                held = connection.enter_context(await exchange.call(gate.executor, self._messages(), span))
-                await held.hold(watchdog, policy.gated_max_bytes, release == "at_first_call")
-            seconds = time.perf_counter() - started
-            if released := held.reply.streamed and not held.reply.finished:
-                async with exchange.live_watchdog() as watchdog:
-                    await held.relay(client, watchdog)
-            _report(span, held)
-
-        role = "discarded"
+        self._client.source, started, role = "advisor_pass", time.perf_counter(), "discarded"
+        held, released_at = await self._take_turn(until_first_call=release == "at_first_call")
         try:
-            if held.ok and not released and (fired := await self._fired(held)):
-                client.source = await self._judge(held, fired)
-                seconds = time.perf_counter() - started
+            if held.ok and not released_at and (fired := await self._fired(held)):
+                self._client.source = await self._judge(held, fired)
             if self._reviewer.sent_back is None:
                 role = "served"
         finally:
-            metrics.series(metrics.HOLD_SECONDS, gate.id).observe(seconds)
-            metrics.count_tokens(gate.id, role, held.reply.ending.usage)
+            metrics.series(metrics.HOLD_SECONDS, model).observe(
+                (released_at or time.perf_counter()) - started
+            )
+            metrics.count_tokens(model, role, held.reply.ending.usage)
         if sent_back := self._reviewer.sent_back:
-            self._session.redos = [redo for redo in self._session.redos if redo.at != sent_back.redo.at] + [
-                sent_back.redo
-            ]
+            self._session.add(sent_back.redo)
             await self._rerun(sent_back)
-        elif not released:
+        elif not released_at:
             async with exchange.live_watchdog():
-                await held.replay(client)
+                await held.replay(self._client)
         return None
+
+    async def _take_turn(self, until_first_call: bool) -> tuple[Answer, float | None]:
+        """The executor's turn, and the time at which it began to stream, if a tool call released it."""
+        exchange, policy, executor = self._exchange, self._policy, self._gate.executor
+        idle = ("gated_idle_ms", policy.gated_idle_ms)
+        total = ("gated_max_duration_ms", policy.gated_max_duration_ms)
+        released_at = None
+        with self._span.child("held_turn", executor) as span, ExitStack() as connection:
+            async with Watchdog("the executor's turn", 502, idle, total) as watchdog:
+                held = connection.enter_context(await exchange.call(executor, self._messages(), span))
+                await held.hold(watchdog, policy.gated_max_bytes, until_first_call)
+            if held.reply.streamed and not held.reply.finished:
+                released_at = time.perf_counter()
+                async with exchange.live_watchdog() as watchdog:
+                    await held.relay(self._client, watchdog)
+            _report(span, held)
+        return held, released_at
 
     async def _judge(self, held: Answer, fired: Trigger) -> str:
         try:
@@ -170,7 +174,8 @@ class GatedTurn:
         await self._live("advisor_redo", "rerun", partial(self._remember, sent_back), MAX_WHOLE_BYTES)
 
     async def _remember(self, sent_back: Undelivered, answer: Answer) -> None:
-        await best_effort(self._session.remember(sent_back, answer.messages))
+        with suppress(GateError):  # a reply that we cannot read is still the client's
+            await best_effort(self._session.remember(sent_back, answer.messages))
 
     async def _review_later(self, answer: Answer) -> None:
         if self._background.shadow_reviews >= MAX_SHADOW_REVIEWS:

@@ -59,6 +59,9 @@ class Session:
                 self.redos.append(here.redo)
                 self.retrying = undelivered if here == undelivered else None
 
+    def add(self, new: Redo) -> None:
+        self.redos = [*(redo for redo in self.redos if redo.at != new.at), new]
+
     async def change(self, step: Callable[[Ledger], tuple[Ledger, T]]) -> T:
         """Applies one of the rules in `gate.budget` atomically."""
 
