@@ -25,6 +25,9 @@ FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--only", multiple=True, metavar="CASE", help="Run this case, or those like 'held-*'. Repeats.")
 @click.option("--alone", is_flag=True, help="Run our gate without Switchyard.")
 @click.option("--litellm", is_flag=True, help="Add LiteLLM: a large install, and a much longer run.")
+@click.option(
+    "--floor", is_flag=True, help="Add a bare aiohttp relay, to show what the library itself costs."
+)
 @click.option("--rounds", default=5, show_default=True, type=click.IntRange(1), help="Rounds after warm-up.")
 @click.option("--seed", default=1, show_default=True, help="Seed of the conversations.")
 @click.option("--batched", is_flag=True, help="Write an unpaced reply's events together, not one by one.")
@@ -39,6 +42,7 @@ def main(
     only: tuple[str, ...],
     alone: bool,
     litellm: bool,
+    floor: bool,
     rounds: int,
     seed: int,
     batched: bool,
@@ -61,6 +65,7 @@ def main(
             folder.mkdir(parents=True, exist_ok=True)
     plotter = venvs.installed("matplotlib") / "python" if plot else None
     field = [gates.ours(), *([] if alone else [gates.switchyard()]), *([gates.litellm()] if litellm else [])]
+    field += [gates.floor()] if floor else []
 
     # Unwind as for Ctrl-C, so that no gate outlives the benchmark.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

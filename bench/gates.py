@@ -35,6 +35,7 @@ class Site:
     port: int
     models_url: str
     protocol: Protocol
+    live: bool
 
     def base_url(self, role: str) -> str:
         return f"{self.models_url}/{role}" + ("" if self.protocol == "anthropic" else "/v1")
@@ -51,6 +52,7 @@ class Gate:
     command: Callable[[Site], Command] | None
     ready_path: str = ""
     reviews: bool = True
+    holds: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Running:
     start_ms: float = 0
 
 
-NO_PROXY = Gate("no proxy", "", command=None, reviews=False)
+NO_PROXY = Gate("no proxy", "", command=None, reviews=False, holds=False)
 OURS, SWITCHYARD, LITELLM = "advisor-gate", "Switchyard", "LiteLLM"
 
 
@@ -115,6 +117,14 @@ def switchyard() -> Gate:
     return Gate(SWITCHYARD, venvs.version(home, "nemo-switchyard"), command, "/health")
 
 
+def floor() -> Gate:
+    def command(site: Site) -> Command:
+        names = [f"{site.models_url}/executor", MODEL, EXECUTOR, "live" if site.live else "hold"]
+        return [sys.executable, "-P", Path(__file__).with_name("floor.py"), str(site.port), *names]
+
+    return Gate("bare aiohttp", aiohttp.__version__, command, "/", reviews=False)
+
+
 def litellm() -> Gate:
     """LiteLLM has no advisor gate: it only relays the executor's turn."""
     home = venvs.installed("litellm")
@@ -127,16 +137,18 @@ def litellm() -> Gate:
         address = ["--host", "127.0.0.1", "--port", str(site.port)]
         return [home / "litellm", "--config", site.write("proxy.yaml", config), *address]
 
-    return Gate(LITELLM, venvs.version(home, "litellm"), command, "/health/liveliness", reviews=False)
+    return Gate(
+        LITELLM, venvs.version(home, "litellm"), command, "/health/liveliness", reviews=False, holds=False
+    )
 
 
 @asynccontextmanager
-async def started(gate: Gate, models_url: str, protocol: Protocol) -> AsyncIterator[Running]:
+async def started(gate: Gate, models_url: str, protocol: Protocol, live: bool) -> AsyncIterator[Running]:
     if gate.command is None:
         yield Running(gate, f"{models_url}/executor", os.getpid())
         return
     with tempfile.TemporaryDirectory(prefix="advisor-gate-bench-") as folder:
-        site = Site(Path(folder), _free_port(), models_url, protocol)
+        site = Site(Path(folder), _free_port(), models_url, protocol, live)
         command, log = gate.command(site), site.folder / "log"
         # The last variable stops LiteLLM from downloading a price list.
         env = {"HOME": folder, "PATH": os.defpath, "MODEL_KEY": "key", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}

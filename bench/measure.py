@@ -85,7 +85,7 @@ class Lane:
             verify(turn, proxied=self.running.gate is not NO_PROXY)
 
     def another(self, workload: Workload) -> Sessions:
-        return Sessions(workload, self.bench.seed, gated=self.running.gate.reviews)
+        return Sessions(workload, self.bench.seed, self.running.gate)
 
 
 async def cost(lane: Lane) -> Samples:
@@ -206,10 +206,10 @@ async def afresh(
 @asynccontextmanager
 async def _lane(bench: Bench, gate: Gate, workload: Workload) -> AsyncIterator[Lane]:
     async with (
-        started(gate, bench.models.url, workload.protocol) as running,
+        started(gate, bench.models.url, workload.protocol, live=workload.kind == "live") as running,
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
             timeout=aiohttp.ClientTimeout(total=120),
         ) as client,
     ):
-        yield Lane(bench, running, client, Sessions(workload, bench.seed, gated=gate.reviews))
+        yield Lane(bench, running, client, Sessions(workload, bench.seed, gate))

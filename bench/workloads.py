@@ -10,6 +10,7 @@ from typing import Literal
 from bench import clients, conversations, replies
 from bench.clients import Protocol
 from bench.conversations import CONVERSATION_MARK, STYLES, TURN_MARK, Conversation, Style
+from bench.gates import Gate
 from bench.turns import Turn, Verdict
 
 KB, MB = 10**3, 10**6
@@ -50,19 +51,19 @@ class _Script:
 class Sessions:
     """Makes a workload's turns for one gate."""
 
-    def __init__(self, workload: Workload, seed: int, *, gated: bool) -> None:
-        self.workload, self.seed, self.gated = workload, seed, gated
+    def __init__(self, workload: Workload, seed: int, gate: Gate) -> None:
+        self.workload, self.seed, self.gate = workload, seed, gate
         width = workload.turns if workload.together else len(workload.styles)
         self.sessions = [(next(_numbers), style) for style in islice(cycle(workload.styles), width)]
 
     def preparation(self) -> list[Turn]:
         """The earlier turns that put the gate's store in the state that the workload needs."""
         work, turns = self.workload, []
-        if not self.gated:
+        if not self.gate.reviews:
             return []
         if work.other_plans:
             others = Workload("redo", 20 * KB, 50, work.other_plans, work.protocol)
-            turns += Sessions(others, self.seed, gated=True).round()
+            turns += Sessions(others, self.seed, self.gate).round()
         if work.kind in ("live", "restored"):
             verdict: Verdict = "APPROVE" if work.kind == "live" else "REDO"
             for number, style in self.sessions:
@@ -85,7 +86,7 @@ class Sessions:
             events = [script.claim, script.call]
             return replace(self._turn(next(_numbers), style, script.body, events), verdict="REDO")
         if kind == "held":
-            return replace(self._turn(number, style, script.body, [script.call]), held=self.gated)
+            return replace(self._turn(number, style, script.body, [script.call]), held=self.gate.holds)
         # A claim would be reviewed if the gate had forgotten that the review is spent.
         turn = self._turn(number, style, script.body, [script.claim])
         return replace(turn, held=False, plans=int(kind == "restored"))
