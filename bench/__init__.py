@@ -7,6 +7,7 @@ Method
   every event with a `send` of its own, the same for all gates (`models`).
 - The client acknowledges a reply's headers at once, which spares Switchyard a 40 ms wait (`turns`).
 - Conversations are seeded, in six styles that every round covers equally (`conversations`).
+- A REDO case respells its conversation for each turn, so that no gate has seen its bytes (`workloads`).
 - The gates of a case take turns: one round to warm up, then the measured rounds, in an order that rotates.
   Figures are medians over the rounds (`measure`).
 - CPU is that of the gate's whole process, read once it has gone quiet (`process`).

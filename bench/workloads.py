@@ -84,7 +84,10 @@ class Sessions:
             return replace(self._turn(next(_numbers), style, script.body, [script.claim]), verdict="APPROVE")
         if kind == "redo":
             events = [script.claim, script.call]
-            return replace(self._turn(next(_numbers), style, script.body, events), verdict="REDO")
+            return replace(
+                self._turn(number := next(_numbers), style, _respelled(script.body, number), events),
+                verdict="REDO",
+            )
         if kind == "held":
             return replace(self._turn(number, style, script.body, [script.call]), held=self.gate.holds)
         # A claim would be reviewed if the gate had forgotten that the review is spent.
@@ -101,6 +104,12 @@ class Sessions:
             body = body.replace(mark.encode(), mark.replace("00000000", f"{value:08}").encode(), 1)
         headers = clients.headers(protocol, style, f"5e551040-0000-4000-8000-{number:012}")
         return Turn(protocol, clients.path(protocol, style), headers, body, number, events)
+
+
+def _respelled(body: bytes, number: int) -> bytes:
+    """The same conversation in new bytes, since our gate caches the digest of a message that it has seen."""
+    blanks = bytes(b" \t\n\r"[number >> shift & 3] for shift in range(0, 16, 2))
+    return body.replace(b'{"role":', b'{"role":' + blanks)
 
 
 @lru_cache(maxsize=24)

@@ -7,9 +7,9 @@ from advisor_operator.route import Refused, Route, SecretRef
 STATE_DIR = "/var/lib/advisor-gate"
 METRICS_PORT_NAME = "gate-metrics"
 MIB = 2**20
-# The gate can need three times the bytes that it buffers, on top of this.
+# The gate can need four times the bytes that it buffers, on top of this.
 BASE_MEMORY = 64 * MIB
-MEMORY_PER_BUFFERED_BYTE = 3
+MEMORY_PER_BUFFERED_BYTE = 4
 
 _STATE_VOLUME = f"{SIDECAR}-state"
 _NO_TOKEN_VOLUME = f"{SIDECAR}-no-token"

@@ -172,6 +172,7 @@ async def test_odd_bytes_from_a_caller_stay_text(gate, executor, advisor):
     for extra, status in (
         (b'x-session-id: \xff"}\r\nx-api-key: \xfe\r\n', b"200"),
         (b"x-api-key: sk-\0leak\r\n", b"400"),
+        (b"x-many: 1\r\n" * 70, b"400"),
     ):
         reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(gate.url).port)
         writer.write(head % len(body) + extra + b"\r\n" + body)

@@ -107,9 +107,9 @@ def test_annotations_choose_the_containers_or_turn_the_environment_off():
 
 
 def test_the_gates_buffers_follow_its_memory_limit():
-    larger = sidecar(pod(annotations={"memory-limit": "832Mi", "port": "4001"}))
+    larger = sidecar(pod(annotations={"memory-limit": "1088Mi", "port": "4001"}))
 
-    assert larger["resources"]["limits"] == {"cpu": "1", "memory": "832Mi"}
+    assert larger["resources"]["limits"] == {"cpu": "1", "memory": "1088Mi"}
     assert {f"--max-buffered-bytes={256 * 2**20}", "--bind=127.0.0.1:4001"} <= set(larger["args"])
 
 
@@ -144,7 +144,7 @@ def test_the_charts_variables_and_pull_secrets_reach_the_pod():
         (pod(annotations={"inject-env": "no"}), 'write "true" or "false"'),
         (pod(annotations={"memory-limit": "1 GB"}), "write a quantity"),
         (pod(annotations={"cpu-limit": "NaN"}), "write a quantity"),
-        (pod(annotations={"memory-limit": "100Mi"}), "at least 160Mi"),
+        (pod(annotations={"memory-limit": "100Mi"}), "at least 192Mi"),
         (pod(annotations={"cpu-request": "2"}), "above its limit"),
     ],
 )

@@ -6,9 +6,8 @@ latest evidence and the held turn go last.
 """
 
 import re
-from collections.abc import Callable, Sequence
-
-from msgspec.structs import replace
+from collections.abc import Sequence
+from functools import lru_cache
 
 from advisor_gate.gate.conversation import Entry, is_reminder
 
@@ -16,68 +15,69 @@ _STUB = 240  # enough of an old entry to show what it was
 _SMALLEST = 80
 _CUT = "[cut {} characters]"
 _GAP = "[cut {} entries]\n"
-_LABELS = {"call": "tool call", "result": "tool result"}
 _OTHER_BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _NOT_A_NAME = re.compile(r"[^\w.:/-]")
-_HUGE = 2**21
 
 
 def render(conversation: Sequence[Entry], held: Sequence[Entry], limit: int) -> str:
     """At most `limit` characters, in time linear in the input."""
-    entries = [*conversation, *(held or [Entry("assistant", "(an empty turn)")])]
+    held = held or [Entry("assistant", "(an empty turn)")]
+    entries = [*conversation, *held]
     tools = {entry.id: entry.name for entry in entries if entry.kind == "call"}
-    # The middle of a huge entry could never be shown, so it is not copied.
-    unread = {at: extra for at, entry in enumerate(entries) if (extra := len(entry.text) - 2 * limit) > 0}
-
-    def quote(at: int) -> str:
-        entry = entries[at]
-        if at in unread:
-            entry = replace(entry, text=entry.text[:limit] + entry.text[-limit:])
-        return _quote(entry, at >= len(conversation), tools)
-
-    # Quoting twice the little that is shown of a huge conversation saves keeping a copy of it all.
-    huge = sum([len(entry.text) for entry in entries]) > _HUGE
-    page = _Page(
-        quote if huge else list(map(quote, range(len(entries)))).__getitem__, len(entries), limit, unread
-    )
+    labels = [
+        _label(prefix, entry.kind, entry.name, tools.get(entry.id, ""))
+        for prefix, group in (("", conversation), ("held ", held))
+        for entry in group
+    ]
+    page = _Page(labels, [entry.text for entry in entries], limit)
     if page.excess > 0:
         _trim(page, conversation)
-    return page.text()
+    text = page.text()
+    for other in _OTHER_BREAKS:  # a reader might take any of these for the start of a line
+        text = text.replace(other, " ")
+    return text
 
 
-def _quote(entry: Entry, held: bool, tools: dict[str, str]) -> str:
-    label = _LABELS.get(entry.kind, entry.kind)
-    if entry.kind in _LABELS:
-        tool = entry.name if entry.kind == "call" else tools.get(entry.id, "")
-        label += " " + _NOT_A_NAME.sub("_", tool[:48]) if tool else ""
-        label += ", failed" if entry.kind == "result" and entry.name else ""
-    text = entry.text
-    for other in _OTHER_BREAKS:
-        if other in text:
-            text = "\n".join(text.splitlines())
-            break
+def _label(prefix: str, kind: str, name: str, tool: str) -> str:
+    if kind == "call":
+        return f"[{prefix}tool call{_tool_name(name[:48])}]"
+    if kind == "result":
+        return f"[{prefix}tool result{_tool_name(tool[:48])}{', failed' if name else ''}]"
+    return f"[{prefix}{kind}]"
+
+
+@lru_cache(maxsize=256)
+def _tool_name(name: str) -> str:
+    return name and " " + _NOT_A_NAME.sub("_", name)
+
+
+def _quote(label: str, text: str) -> str:
     quoted = text.replace("\n", "\n| ")
-    return f"[{'held ' if held else ''}{label}]\n| {quoted}\n"
+    return f"{label}\n| {quoted}\n"
 
 
-def _shorten(text: str, size: int, unread: int = 0) -> str:
-    """Keeps both ends, with the mark on a line of its own."""
-    if len(text) <= size:
-        return text
-    length = len(text) + unread
+def _shorten(text: str, size: int, length: int) -> str:
+    """Keeps both ends, with the mark on a line of its own. `length` is what `text` stands for."""
     room = size - len(_CUT.format(length)) - len("\n\n| ")
     head, tail = (room + 1) // 2, room // 2
     return f"{text[:head]}\n{_CUT.format(length - room)}\n| {text[len(text) - tail :]}"
 
 
 class _Page:
-    """The size allowed to each entry, and how far they are over the limit together. Size 0 drops one."""
+    """The size allowed to each entry, and how far they are over the limit together. Size 0 drops one.
 
-    def __init__(self, quote: Callable[[int], str], count: int, limit: int, unread: dict[int, int]) -> None:
-        self._quote, self.limit, self._unread = quote, limit, unread
-        self.sizes = list(map(len, map(quote, range(count))))
+    Entries are only measured here. Quoting copies text, so it waits until we know what will be shown.
+    """
+
+    def __init__(self, labels: list[str], texts: list[str], limit: int) -> None:
+        self._labels, self._texts, self.limit = labels, texts, limit
+        self._whole = [
+            len(label) + len(text) + 2 * text.count("\n") + 4
+            for label, text in zip(labels, texts, strict=True)
+        ]
+        self.sizes = self._whole.copy()
         self.excess = sum(self.sizes) - limit
-        self._gap = len(_GAP.format(count))
+        self._gap = len(_GAP.format(len(texts)))
 
     def shorten(self, positions: Sequence[int], floor: int) -> None:
         for at in positions:
@@ -110,15 +110,20 @@ class _Page:
 
     def text(self) -> str:
         parts, dropped = [], 0
-        for at, size in enumerate(self.sizes):
+        for label, text, size, whole in zip(self._labels, self._texts, self.sizes, self._whole, strict=True):
             if size == 0:
                 dropped += 1
                 continue
             if dropped:
                 parts.append(_GAP.format(dropped))
                 dropped = 0
-            parts.append(_shorten(self._quote(at), size, self._unread.get(at, 0)))
-        return _shorten("".join(parts), self.limit)
+            if size == whole:
+                parts.append(_quote(label, text))
+            else:
+                ends = text[:size] + text[-size:] if len(text) > 2 * size else text
+                parts.append(_shorten(_quote(label, ends), size, whole))
+        page = "".join(parts)
+        return page if len(page) <= self.limit else _shorten(page, self.limit, len(page))
 
 
 def _latest_evidence(conversation: Sequence[Entry]) -> range:

@@ -12,7 +12,7 @@ from advisor_gate.gate.memory import Redo
 from advisor_gate.protocols import rawjson, sse
 from advisor_gate.protocols.base import NO_TEXT, NOT_RUN, Protocol
 from advisor_gate.protocols.rawjson import ABSENT, Malformed, count, decode, decode_or, raw
-from advisor_gate.protocols.reply import Reply
+from advisor_gate.protocols.reply import Reply, joined
 from advisor_gate.protocols.request import Request
 
 _INTERRUPTIONS = ("max_tokens", "pause_turn", "refusal", "compaction", "model_context_window_exceeded")
@@ -159,10 +159,10 @@ def _whole_block(start: Raw, deltas: list[_Delta]) -> dict[str, object]:
     first = decode(rawjson.OBJECT, start)
     block: dict[str, object] = dict(first)
     for field in ("text", "thinking", "signature"):
-        if more := "".join([getattr(delta, field) or "" for delta in deltas]):
+        if more := joined(deltas, field):
             begun = decode_or(_CONTENT, first.get(field, ABSENT), None)
             block[field] = begun + more if isinstance(begun, str) else more
-    if arguments := "".join([delta.partial_json or "" for delta in deltas]).strip():
+    if arguments := joined(deltas, "partial_json").strip():
         parsed = decode_or(rawjson.OBJECT, arguments.encode(), None)
         block["input"] = {"unparsed": arguments} if parsed is None else parsed
     if citations := [delta.citation for delta in deltas if delta.citation is not ABSENT]:

@@ -11,7 +11,7 @@ from advisor_gate.gate.memory import Redo
 from advisor_gate.protocols import openai, rawjson, sse
 from advisor_gate.protocols.base import NO_TEXT, NOT_RUN
 from advisor_gate.protocols.rawjson import ABSENT, Malformed, count, decode, decode_or, raw
-from advisor_gate.protocols.reply import Reply
+from advisor_gate.protocols.reply import Reply, joined
 from advisor_gate.protocols.request import Request
 
 _INTERRUPTIONS = ("length", "content_filter")
@@ -126,7 +126,7 @@ class _Reply(Reply):
         deltas = [choice.delta for chunk in chunks for choice in chunk.choices or () if choice.delta]
         message: dict[str, object] = {"role": "assistant", "content": None}
         for field in ("content", "reasoning_content", "reasoning"):
-            if text := "".join([getattr(delta, field) or "" for delta in deltas]):
+            if text := joined(deltas, field):
                 message[field] = text
         if details := [detail for delta in deltas for detail in delta.reasoning_details or ()]:
             message["reasoning_details"] = details
@@ -142,7 +142,7 @@ class _Reply(Reply):
 
 def _whole_function(pieces: list[_Function], field: str) -> dict[str, str]:
     name = next((piece.name for piece in pieces if piece.name), "")
-    return {"name": name, field: "".join([getattr(piece, field) or "" for piece in pieces])}
+    return {"name": name, field: joined(pieces, field)}
 
 
 def _whole_call(pieces: list[_Call]) -> dict[str, object]:

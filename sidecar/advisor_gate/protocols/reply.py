@@ -6,7 +6,9 @@ recognised by their event line and stay undecoded until a review needs the conte
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
@@ -20,6 +22,10 @@ from advisor_gate.protocols.rawjson import ABSENT, Malformed, T
 _LONGER_THAN_A_PING = 256
 _CR = ord("\r")
 _DATA_LINES = re.compile(rb"\ndata:(?! ?\[DONE\])([^\n]*)")
+
+
+def joined(deltas: Sequence[object], field: str) -> str:
+    return "".join(filter(None, map(attrgetter(field), deltas)))
 
 
 class Reply(ABC):

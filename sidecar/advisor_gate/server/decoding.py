@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakSet
 
 from msgspec import Raw
 
-from advisor_gate.gate.conversation import Entry
+from advisor_gate.gate.conversation import Entry, History
 from advisor_gate.protocols import Protocol
 from advisor_gate.protocols.rawjson import Bytes, Malformed
 from advisor_gate.protocols.request import BYTES_PER_VALUE, Request, TooComplex, decoded_size
@@ -19,6 +20,7 @@ _LARGE_BYTES = 2**20
 _WORKING_COPIES = 2  # of the message in hand, while it is unescaped or hashed
 # One at a time, so that one allowance bounds them all. More threads would only share the same GIL.
 _WORKER = ThreadPoolExecutor(1, "decoding")
+_keeping: WeakSet[History] = WeakSet()
 
 
 async def _run(body: Bytes, work: Callable[[], T]) -> T:
@@ -33,7 +35,21 @@ async def parse(protocol: Protocol, body: Bytes) -> Request:
 
 
 async def compute(request: Request, allowance: int, work: Callable[[], T]) -> T:
-    """Runs a decision that may decode messages. What it decodes is dropped when it returns."""
+    """Runs a decision that may decode messages.
+
+    Decoded text counts towards no share, so only one small request at a time keeps it for its next step.
+    """
+    history = request.history
+    if len(request.body) > _LARGE_BYTES:
+        return await _run(request.body, lambda: _within(allowance, request, work))
+    if history not in _keeping:
+        while _keeping:
+            _keeping.pop().forget()
+        _keeping.add(history)
+    return work()
+
+
+def _within(allowance: int, request: Request, work: Callable[[], T]) -> T:
     history, spent = request.history, 0
 
     def check(data: Raw) -> None:
@@ -48,15 +64,10 @@ async def compute(request: Request, allowance: int, work: Callable[[], T]) -> T:
         spent += BYTES_PER_VALUE + sum([sys.getsizeof(entry.text) + BYTES_PER_VALUE for entry in entries])
         return entries
 
-    def run() -> T:
-        nonlocal spent
-        if len(request.body) > _LARGE_BYTES:
-            check(instructions := request.get(request.protocol.instructions_field))
-            spent, history.read = decoded_size(instructions), read_within_allowance
-        try:
-            return work()
-        finally:
-            history.forget()
-            history.read = request.protocol.entries  # or a cycle would keep the body until a collection
-
-    return await _run(request.body, run)
+    check(instructions := request.get(request.protocol.instructions_field))
+    spent, history.read = decoded_size(instructions), read_within_allowance
+    try:
+        return work()
+    finally:
+        history.forget()
+        history.read = request.protocol.entries  # or a cycle would keep the body until a collection

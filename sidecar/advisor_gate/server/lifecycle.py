@@ -22,8 +22,14 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 @asynccontextmanager
 async def _listen(key: str, bind: str, handler: Handler) -> AsyncIterator[tuple[web.TCPSite, str]]:
     # Cancelling the handler when its client leaves is what cancels the upstream calls.
+    # Headers are buffered before any limit of ours applies, so theirs are tight.
     server = web.Server(
-        handler, handler_cancellation=True, access_log=None, max_field_size=2**16, read_bufsize=2**15
+        handler,
+        handler_cancellation=True,
+        access_log=None,
+        max_headers=64,
+        max_field_size=2**14,
+        read_bufsize=2**15,
     )
     runner = web.ServerRunner(server, shutdown_timeout=0.5)
     await runner.setup()

@@ -1,6 +1,7 @@
 """One call to the executor: held in memory, or relayed live."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +22,8 @@ BROKEN_CONNECTION = (ClientError, HttpProcessingError, ConnectionError)
 MAX_WHOLE_BYTES = 32 * 2**20
 # A connection can be used again only if its body was read to the end, which follows the last event.
 _LINGER_SECONDS = 0.1
+_BURST_SECONDS, _GATHER_SECONDS = 0.0003, 0.001
+_GATHER_AFTER_EVENTS = 64  # a shorter turn would lose more time than the pause saves
 
 
 class Answer:
@@ -91,7 +94,7 @@ class Answer:
                 self.read_whole(watchdog, limit, "gated_max_bytes") if self.ok else self.read_whole(watchdog)
             )
             return self._check_whole()
-        progress = 0
+        progress, last_read = 0, 0.0
         try:
             while not reply.finished and not (until_first_call and reply.ending.called):
                 chunk = await content.readany()
@@ -102,11 +105,26 @@ class Answer:
                 if reply.progress != progress:
                     progress = reply.progress
                     watchdog.progress()
+                if progress > _GATHER_AFTER_EVENTS and not reply.finished:
+                    if time.monotonic() - last_read < _BURST_SECONDS:
+                        await self._let_gather()
+                    last_read = time.monotonic()
         except BROKEN_CONNECTION:
             raise self._cut() from None
         if reply.finished:
             self._kept += await self._linger()
         return None
+
+    async def _let_gather(self) -> None:
+        """Waking for each event of a burst costs more than reading it, and no client waits for one alone."""
+        connection = self._response.connection
+        if connection and (transport := connection.transport) and transport.is_reading():
+            transport.pause_reading()
+            try:
+                await asyncio.sleep(_GATHER_SECONDS)
+            finally:
+                if not transport.is_closing():
+                    transport.resume_reading()
 
     async def replay(self, client: Client) -> None:
         response = self._response
