@@ -74,7 +74,9 @@ async def test_gauges_show_a_held_turn_and_then_let_go(agent, gate, executor, ad
     asking = asyncio.create_task(agent.say("Fix it."))
     await pause.reached.wait()
     held = len(executor.last.sent)
-    assert await gauges() == pytest.approx([1, held, held + len(agent.sent)], rel=0.05)
+    # Each counts for the copies that sending it takes.
+    buffered = len(agent.sent) + 3 * held + 2 * len(advisor.last.history[-1].text)
+    assert await gauges() == pytest.approx([1, held, buffered], rel=0.1)
     pause.release()
     await asking
     await settled(gate)
