@@ -18,7 +18,7 @@ LATENCY = Table("Latency added to that with no proxy", "ms")
 REST = Table("Memory at rest", "MiB")
 START = Table("Start to ready", "ms")
 SCALING = Table("Cost of 10 MB and 10,000 events", "times that of 1 MB and 1,000")
-STALL = Table("Longest stall of a live stream during one 100 MB request", "ms")
+STALL = Table("Longest stall of a live stream during one huge request", "ms")
 TABLES = (CPU, PEAK, PLANS, LATENCY, REST, START, SCALING, STALL)
 
 SMALL = Workload("held", 8 * KB, 50, turns=180)
@@ -150,11 +150,15 @@ async def scaling(label: str, work: Workload, bench: Bench) -> Outcome:
 async def stall(label: str, work: Workload, bench: Bench) -> Outcome:
     """The stall with no proxy is the benchmark's own, and is part of the other figures too."""
     outcome = Outcome([], {})
-    for style in (CODE, SHORT, LONG):
-        entries = _entries([*bench.gates, NO_PROXY], replace(work, size=100 * MB, turns=1, styles=(style,)))
+    # More short messages than this would be refused, at the limit of 100,000.
+    for style, size in ((CODE, 100), (SHORT, 40), (LONG, 100)):
+        gates = [gate for gate in bench.gates if gate.name == OURS]  # Switchyard refuses such a request.
+        entries = _entries([*gates, NO_PROXY], replace(work, size=size * MB, turns=1, styles=(style,)))
         few = replace(bench, rounds=min(bench.rounds, 3))
         results = await measure.interleave(few, entries, measure.stall, warm_up=False)
-        outcome.rows.append(Row(STALL, f"{label}, {style.name}", _figures(results, "stall_ms"), 250))
+        outcome.rows.append(
+            Row(STALL, f"{label}, {size} MB, {style.name}", _figures(results, "stall_ms"), 250)
+        )
         outcome.results.update({f"{name}, {style.name}": result for name, result in results.items()})
     return outcome
 

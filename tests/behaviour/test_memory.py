@@ -83,6 +83,21 @@ async def test_conversations_that_differ_only_in_an_image_are_not_the_same(gate,
 
 
 @only("anthropic")
+async def test_a_huge_message_is_matched_by_its_middle_too(gate, executor, advisor):
+    agent, ends = gate.agent(), "x" * 2**20
+    executor.will("Claim.", "Fixed.", Call("bash"), "Bye.")
+    advisor.will("REDO The plan.")
+    await agent.say(f"{ends}a{ends}")
+    other = agent.fork()
+    other.history[0]["content"] = f"{ends}b{ends}"
+
+    await other.say("Thanks.")
+    await agent.say("Thanks.")
+
+    assert [request.text.count("The plan.") for request in executor.requests] == [0, 1, 0, 1]
+
+
+@only("anthropic")
 async def test_a_plan_survives_the_ways_in_which_clients_respell_history(gate, executor, advisor):
     agent = gate.agent()
     executor.will("Claim.", Call("bash", {"command": "cd /app && ls"}), "Done.")

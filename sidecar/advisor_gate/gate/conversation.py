@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
+from xxhash import xxh3_128
 
 EntryKind = Literal["system", "user", "assistant", "call", "result", "feedback"]
+_LONGEST_TEXT = 2**20
 
 
 class Entry(Struct, frozen=True, gc=False, array_like=True):
@@ -69,6 +72,18 @@ def is_reminder(entry: Entry) -> bool:
     if entry.kind != "user" or not text.startswith(opening):
         return False
     return text.rstrip().endswith("</system-reminder>") and text.count(opening) == 1
+
+
+def abridged(entry: Entry) -> Entry:
+    """Bounds the memory of an entry that no advisor could read whole. The digest keeps its identity."""
+    text, half = entry.text, _LONGEST_TEXT // 2
+    if len(text) <= _LONGEST_TEXT:
+        return entry
+    digest = xxh3_128()
+    for at in range(0, len(text), half):
+        digest.update(text[at : at + half].encode())
+    mark = f"[cut {len(text) - 2 * half} characters, {digest.hexdigest()}]"
+    return replace(entry, text=f"{text[:half]}\n{mark}\n{text[-half:]}")
 
 
 def visible_text(entries: Sequence[Entry]) -> str:

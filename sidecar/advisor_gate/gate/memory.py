@@ -47,17 +47,13 @@ def key(*parts: str | bytes | list[str] | None) -> str:
     return sha256(ascii(parts).encode()).hexdigest()[:40]
 
 
-def _stripped(text: str) -> str:
-    return text.rstrip() if len(text) < 2**20 else text  # a huge text is not worth a copy
-
-
 def _digest(message: list[Entry]) -> bytes:
     # Clients rewrite their system text as they go; `bindings` covers where it matters.
     entries = [entry for entry in message if entry.kind != "system"]
     # After an empty reply, Claude Code adds a line break and a reminder to its last message.
     while len(entries) > 1 and is_reminder(entries[-1]):
         entries.pop()
-    said = [(entry.kind, _stripped(entry.text), entry.name, entry.id) for entry in entries]
+    said = [(entry.kind, entry.text.rstrip(), entry.name, entry.id) for entry in entries]
     return xxh3_128_digest(msgpack.encode(said)) if said else b""
 
 
@@ -90,7 +86,7 @@ def reply_mark(history: History, start: int) -> str:
         for entry in message:
             if entry.kind == "call" and entry.id:
                 return _CALL + entry.id
-            words += _stripped(entry.text).split(maxsplit=_MOST_WORDS)
+            words += entry.text.rstrip().split(maxsplit=_MOST_WORDS)
     return "text:" + "".join(words) if words else ""
 
 

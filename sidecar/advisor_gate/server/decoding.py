@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from msgspec import Raw
 
-from advisor_gate.gate.conversation import Entry, History
+from advisor_gate.gate.conversation import Entry, History, abridged
 from advisor_gate.protocols import Protocol
 from advisor_gate.protocols.rawjson import Bytes, Malformed
 from advisor_gate.protocols.request import BYTES_PER_VALUE, Request, TooComplex, decoded_size
@@ -59,7 +59,7 @@ def _within(allowance: int, request: Request, work: Callable[[], T]) -> T:
     def read_within_allowance(message: Raw) -> list[Entry]:
         nonlocal spent
         check(message)
-        entries = request.protocol.entries(message)
+        entries = list(map(abridged, request.protocol.entries(message)))
         # The estimate allows for the worst. Most text is narrow, and an image leaves none.
         spent += BYTES_PER_VALUE + sum([sys.getsizeof(entry.text) + BYTES_PER_VALUE for entry in entries])
         return entries
