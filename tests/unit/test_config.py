@@ -98,6 +98,7 @@ def test_a_file_saved_on_windows_is_the_same_file(loaded):
         ),
         (SMALLEST + PASSTHROUGH.replace(":1", ":1/v1/"), "base_url: remove the /v1"),
         (SMALLEST + PASSTHROUGH.replace("//", "//me:sk-pasted@"), "credentials"),
+        (SMALLEST + PASSTHROUGH.replace(":1", ":3001"), "the gate's own address"),
         (SMALLEST + '[server]\nbind = "0.0.0.0:3001"', "set server.client_tokens_env"),
         (SMALLEST + '[state]\nurl = "redis://:sk-pasted@host"', "password_file"),
     ],

@@ -41,9 +41,8 @@ def check(probe: bool, **options: Any) -> None:
         _show("executor", gate.executor)
         _show("advisor", gate.advisor)
         shown = {"gate_trigger", "max_reviews", "fail_open", *gate.policy.model_fields_set}
-        for name, value in gate.policy.model_dump(
-            include=shown, exclude={"type", "executor_target", "advisor_target"}
-        ).items():
+        shown -= {"type", "executor_target", "advisor_target"}
+        for name, value in gate.policy.model_dump(include=shown).items():
             click.echo(f"  {name} = {json.dumps(value)}")
         targets += [gate.executor, gate.advisor]
     for name, route in snapshot.routes.items():
@@ -76,10 +75,8 @@ async def _probe(targets: list["Target"]) -> bool:
             click.echo(f"probe {target.name}: skipped, since it uses the caller's credential")
             continue
         result = await consult(upstreams, replace(target, fallbacks=()), tiny, raw("Say APPROVE."))
-        click.echo(
-            f"probe {target.name}: "
-            + ("ok" if result.answered else f"FAILED: {result.problem} {result.detail!r}".removesuffix(" ''"))
-        )
+        failure = f"FAILED: {result.problem}" + (f": {result.detail!r}" if result.detail else "")
+        click.echo(f"probe {target.name}: {'ok' if result.answered else failure}")
         passed &= result.answered
     await upstreams.close()
     return passed

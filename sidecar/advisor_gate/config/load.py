@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from advisor_gate.config.errors import ConfigError
 from advisor_gate.config.resolve import MAX_FILE_BYTES, Gate, Target, Upstream, blaming, parse, resolve
@@ -81,6 +82,7 @@ def combine(sources: Sequence[Source], overrides: Overrides) -> Snapshot:
     server = first.config.server.model_copy(update=overrides)
     with blaming(first.name):
         tokens, state = _client_tokens(server), state_of(first)
+        _refuse_loops(server, [source.config for source in sources])
         for key in _STATE_FILES:
             with blaming(f"state.{key}"):
                 if path := getattr(state, key):
@@ -102,6 +104,17 @@ def state_of(source: Source) -> State:
     paths = {name: getattr(state, name) for name in _STATE_FILES}
     found = {name: str(source.folder / Path(path).expanduser()) for name, path in paths.items() if path}
     return state.model_copy(update=found)
+
+
+def _refuse_loops(server: Server, configs: list[Config]) -> None:
+    """Easily done: a shell that points agents at the gate also gives `serve --executor` its default URL."""
+    host, port = split_bind(server.bind)
+    for name, provider in (item for config in configs for item in config.providers.items()):
+        url = urlsplit(provider.base_url or "")
+        if url.port == port and (url.hostname == host or (is_loopback(host) and url.hostname == "localhost")):
+            raise ConfigError(
+                f"providers.{name}.base_url: this is the gate's own address; name the provider's"
+            )
 
 
 def _client_tokens(server: Server) -> tuple[str, ...]:

@@ -33,3 +33,8 @@ def test_the_demo_runs(source, tmp_path):
     shown = run("venv/bin/advisor-gate", "demo", cwd=tmp_path)
 
     assert shown.index("REDO") < shown.index("APPROVE") < shown.index("[advisor_approve]")
+
+    operator = subprocess.run(
+        ["venv/bin/advisor-operator", "crd"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert operator.returncode == 1 and "[operator]" in operator.stderr
