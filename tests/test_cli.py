@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import socket
 import sys
 
 import pytest
@@ -62,12 +63,18 @@ async def test_check_shows_the_routes_and_probes_only_targets_with_their_own_key
     assert status == 1 and "answered 401" in out and "sk-gate" not in out
 
 
-async def test_mistakes_are_named(cli, config, upstream):
+@pytest.fixture
+def taken_address():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        yield f"127.0.0.1:{taken.getsockname()[1]}"
+
+
+async def test_mistakes_are_named(cli, config, taken_address):
     mistakes = [
         (["serve"], "--config FILE"),
         (["serve", "--config", "missing.toml"], "missing.toml: No such file"),
         (["serve", "--config", config, "--executor", "a"], "cannot be used with --config"),
-        (["serve", "--config", config, "--bind", upstream.url.removeprefix("http://")], "cannot listen on"),
+        (["serve", "--config", config, "--bind", taken_address], "cannot listen on"),
         (["serve", "--executor", "a", "--advisor", "b"], "set ANTHROPIC_API_KEY"),
         (["run", "--config", config, "--", "no-such-agent"], "cannot run 'no-such-agent'"),
     ]
