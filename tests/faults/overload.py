@@ -36,11 +36,12 @@ async def attempt(scenario, group, buffered, seconds, folder):
         Provider().serving() as provider,
         aiohttp.ClientSession(connector=connector, timeout=patient) as http,
     ):
-        config = configuration(provider, folder, "anthropic", server={"max_buffered_bytes": buffered})
+        server = {"max_buffered_bytes": buffered, "metrics_bind": "127.0.0.1:0"}
+        config = configuration(provider, folder, "anthropic", server=server)
         gate = WatchedGate(http, folder, config, env={"JOIN_CGROUP": str(group)})
         try:
             await gate.start()
-            load = Load(http, gate.url, seconds)
+            load = Load(http, gate, seconds)
             loading, dying = asyncio.create_task(scenario(load)), asyncio.create_task(gate.exited())
             await asyncio.wait([loading, dying], return_when=asyncio.FIRST_COMPLETED)
             if (await asyncio.wait([dying], timeout=1))[0]:
@@ -53,7 +54,7 @@ async def attempt(scenario, group, buffered, seconds, folder):
 
             await until(empty, seconds=120)
             problem = None
-            if await Load(http, gate.url, seconds).post(saying(b"Go")) != "200":
+            if await Load(http, gate, seconds).post(saying(b"Go")) != "200":
                 problem = "the gate did not recover"
             elif odd := load.outcomes.keys() - ACCEPTABLE:
                 problem = f"requests ended with {sorted(odd)}"

@@ -7,7 +7,7 @@ import sys
 import time
 import zlib
 from collections import Counter
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import cache
 
 import aiohttp
@@ -125,8 +125,9 @@ def _bomb(encoding):
 class Load:
     """Sends requests, and counts how they end."""
 
-    def __init__(self, http, url, seconds):
-        self.http, self.url, self.seconds = http, url + messages.PATH, seconds
+    def __init__(self, http, gate, seconds):
+        self.http, self.gate, self.seconds = http, gate, seconds
+        self.url = gate.url + messages.PATH
         self.outcomes = Counter()
 
     async def post(self, body, answer="done", headers=None, dawdle=False):
@@ -234,6 +235,32 @@ async def huge_live_replies(load):
         await load.burst(16, saying(b"Go", LIVE), answer=answer)
 
 
+async def _unfinished_headers(load, url):
+    """The most that each header limit allows, on many connections. A turn must get through meanwhile."""
+
+    async def send(head):
+        _, writer = await asyncio.open_connection(*url.removeprefix("http://").split(":"))
+        with closing(writer), suppress(ConnectionError):
+            writer.write(b"GET /healthz HTTP/1.1\r\n" + head)
+            await asyncio.sleep(DAWDLE_SECONDS)
+
+    async def turn():
+        await asyncio.sleep(DAWDLE_SECONDS / 2)
+        await load.post(saying(b"Go"))
+
+    for connections, headers, size in ((1000, 60, 16_000), (6000, 30, 1000), (6000, 15, 8000)):
+        head = b"".join(b"x-%d: %b\r\n" % (number, b"x" * size) for number in range(headers))
+        await asyncio.gather(turn(), *(send(head) for _ in range(connections)))
+
+
+async def unfinished_headers(load):
+    await _unfinished_headers(load, load.gate.url)
+
+
+async def unfinished_probes(load):
+    await _unfinished_headers(load, load.gate.metrics_url)
+
+
 async def distinct_sessions(load):
     """Each is reviewed, so each leaves a budget in the store. Every tenth also leaves a REDO."""
     numbers, ends = itertools.count(), time.monotonic() + load.seconds
@@ -262,6 +289,8 @@ SCENARIOS = {
         tiny_values_in_a_tool_call,
         huge_held_replies,
         huge_live_replies,
+        unfinished_headers,
+        unfinished_probes,
         distinct_sessions,
     )
 }

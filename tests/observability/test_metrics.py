@@ -75,7 +75,8 @@ async def test_gauges_show_a_held_turn_and_then_let_go(agent, gate, executor, ad
     await pause.reached.wait()
     held = len(executor.last.sent)
     # Each counts for the copies that sending it takes.
-    buffered = len(agent.sent) + 3 * held + 2 * len(advisor.last.history[-1].text)
+    headers = sum(len(name) + len(value) for name, value in executor.last.headers.items())
+    buffered = 2 * headers + len(agent.sent) + 3 * held + 2 * len(advisor.last.history[-1].text)
     assert await gauges() == pytest.approx([1, held, buffered], rel=0.1)
     pause.release()
     await asking

@@ -19,6 +19,7 @@ from advisor_gate.server.capacity import Capacity
 from advisor_gate.server.client import Client
 from advisor_gate.server.errors import GateError
 from advisor_gate.server.exchange import Exchange
+from advisor_gate.server.listener import head_bytes
 from advisor_gate.server.tasks import Background
 from advisor_gate.server.turn import GatedTurn
 from advisor_gate.server.upstream import Upstreams
@@ -115,6 +116,7 @@ class Gateway:
             raise GateError(426 if "upgrade" in http.headers else 405, f"{http.path} takes only POST")
         share = self.capacity.admit(snapshot.server)
         try:
+            share.take(head_bytes(http))
             body = await read_body(http, snapshot.server, share)
             received = time.perf_counter()
             request = await decoding.parse(client.protocol, body)

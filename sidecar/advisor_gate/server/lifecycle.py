@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiohttp import web
@@ -12,25 +12,17 @@ from advisor_gate.config.load import Snapshot
 from advisor_gate.config.reload import ConfigFiles
 from advisor_gate.config.schema import split_bind
 from advisor_gate.server.gateway import Gateway
+from advisor_gate.server.listener import Listener
 from advisor_gate.state.store import StoreError
 from advisor_gate.telemetry import metrics
 from advisor_gate.telemetry.log import capture_library_logs, log
 
-Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+# For connections between requests: room for about 2,000 idle ones, and 250 on the metrics port.
+_WAITING_BYTES, _WAITING_PROBE_BYTES = 32 * 2**20, 4 * 2**20
 
 
 @asynccontextmanager
-async def _listen(key: str, bind: str, handler: Handler) -> AsyncIterator[tuple[web.TCPSite, str]]:
-    # Cancelling the handler when its client leaves is what cancels the upstream calls.
-    # Headers are buffered before any limit of ours applies, so theirs are tight.
-    server = web.Server(
-        handler,
-        handler_cancellation=True,
-        access_log=None,
-        max_headers=64,
-        max_field_size=2**14,
-        read_bufsize=2**15,
-    )
+async def _listen(key: str, bind: str, server: Listener) -> AsyncIterator[tuple[web.TCPSite, str]]:
     runner = web.ServerRunner(server, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -54,10 +46,12 @@ async def running(snapshot: Snapshot, files: ConfigFiles | None) -> AsyncIterato
     async with AsyncExitStack() as stack:
         gateway, settings, metrics_url = Gateway(snapshot), snapshot.server, None
         stack.push_async_callback(gateway.close)
-        site, url = await stack.enter_async_context(_listen("bind", settings.bind, gateway.handle))
+        turns = Listener(gateway.handle, _WAITING_BYTES, takes_bodies=True)
+        site, url = await stack.enter_async_context(_listen("bind", settings.bind, turns))
         if settings.metrics_bind:
-            probes = _listen("metrics_bind", settings.metrics_bind, gateway.handle_probe)
-            _, metrics_url = await stack.enter_async_context(probes)
+            probes = Listener(gateway.handle_probe, _WAITING_PROBE_BYTES, takes_bodies=False)
+            listening = _listen("metrics_bind", settings.metrics_bind, probes)
+            _, metrics_url = await stack.enter_async_context(listening)
         log("listening", url=url, metrics_url=metrics_url, models=list(snapshot.gates))
         _tune_memory()
         if files:

@@ -50,6 +50,9 @@ IN_FLIGHT = Gauge("advisor_gate_turns_in_flight", "Requests being served")
 RESTORED_PLANS = Counter("advisor_gate_restored_plans", "REDOs put back into later requests", ["model"])
 SKIPPED = Counter("advisor_gate_skipped_requests", "Requests left unreviewed on purpose", ["model", "reason"])
 ERRORS = Counter("advisor_gate_errors", "Errors that the gate itself answered with", ["status"])
+DROPPED_CONNECTIONS = Counter(
+    "advisor_gate_dropped_connections", "Connections closed between requests, to bound their memory"
+)
 UPSTREAM_RESPONSES = Counter(
     "advisor_gate_upstream_responses", "Upstream statuses, or `unreachable`", ["provider", "status"]
 )

@@ -1,0 +1,100 @@
+"""A listening port whose idle and half-spoken connections cannot use up the gate's memory.
+
+aiohttp buffers headers before any handler can refuse them, and sets no limit on connections.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import chain
+from typing import cast
+
+from aiohttp import EMPTY_PAYLOAD, StreamReader, web
+
+from advisor_gate.telemetry import metrics
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+_CONNECTION_BYTES = 2**14
+_COPIES = 2  # of each header: its bytes and its text
+
+
+def head_bytes(http: web.BaseRequest) -> int:
+    return _COPIES * sum(map(len, chain.from_iterable(http.raw_headers)))
+
+
+class _Connection(web.RequestHandler):
+    listener: "Listener"
+    _body: StreamReader = EMPTY_PAYLOAD
+
+    @property
+    def has_queue(self) -> bool:
+        return bool(self._messages)
+
+    def data_received(self, data: bytes) -> None:
+        outside_a_body = self._body.is_eof()
+        super().data_received(data)
+        if self._messages:
+            self._body = self._messages[-1][1]
+            if not self._request_in_progress:
+                return  # the request is about to be handled, and is charged there
+        if data and outside_a_body:
+            self.listener.charge(self, _COPIES * len(data))
+
+
+class Listener(web.Server):
+    """Connections share `allowance` bytes between requests. Past it, those that hold most are closed."""
+
+    def __init__(self, handler: Handler, allowance: int, *, takes_bodies: bool) -> None:
+        # Cancelling the handler when its client leaves is what cancels the upstream calls.
+        super().__init__(self._handle, handler_cancellation=True)
+        self._handler, self._room, self._takes_bodies = handler, allowance, takes_bodies
+        self._charged: dict[web.RequestHandler, int] = {}
+
+    def __call__(self) -> web.RequestHandler:
+        connection = _Connection(
+            self,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            max_headers=64,
+            max_field_size=2**14,
+            read_bufsize=2**15,
+            auto_decompress=self._takes_bodies,
+            # Some clients read a refusal only once they have sent their whole body.
+            lingering_time=10 if self._takes_bodies else 0,
+        )
+        connection.listener = self
+        return connection
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self.charge(handler, _CONNECTION_BYTES)
+
+    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self._refund(handler)
+
+    def charge(self, connection: web.RequestHandler, size: int) -> None:
+        if connection.transport is None:
+            return
+        self._charged[connection] = self._charged.get(connection, 0) + size
+        self._room -= size
+        while self._room < 0:
+            # Headers of an ordinary size make no difference, and among equals the oldest goes.
+            largest = max(self._charged, key=lambda each: self._charged[each] // _CONNECTION_BYTES)
+            self._refund(largest)
+            if largest.transport:
+                largest.transport.abort()
+                largest.connection_lost(None)  # the loop would first read every other connection
+                metrics.DROPPED_CONNECTIONS.inc()
+
+    def _refund(self, connection: web.RequestHandler) -> None:
+        self._room += self._charged.pop(connection, 0)
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        connection = cast(_Connection, http.protocol)
+        if not connection.has_queue:
+            self._refund(connection)
+        try:
+            return await self._handler(http)
+        finally:
+            # aiohttp keeps a connection's last request until the next one.
+            self.charge(connection, _CONNECTION_BYTES + head_bytes(http))
