@@ -180,7 +180,7 @@ async def slow_uploads(load):
         await asyncio.sleep(DAWDLE_SECONDS)
         yield body[MIB // 2 :]
 
-    await asyncio.gather(*(load.post(upload(), "call") for _ in range(1500)))
+    await asyncio.gather(*(load.post(upload(), "call") for _ in range(2000)))
 
 
 async def huge_bodies(load):

@@ -14,6 +14,7 @@ from advisor_gate.telemetry import metrics
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 _CONNECTION_BYTES = 2**14
+_BYTES_AT_ONCE = 16 * 2**20
 _COPIES = 2  # of each header: its bytes and its text
 
 
@@ -32,6 +33,8 @@ class _Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         outside_a_body = self._body.is_eof()
         super().data_received(data)
+        if len(data) > _CONNECTION_BYTES:
+            self.listener.pace(len(data))
         if self._messages:
             self._body = self._messages[-1][1]
             if not self._request_in_progress:
@@ -48,6 +51,8 @@ class Listener(web.Server):
         super().__init__(self._handle, handler_cancellation=True)
         self._handler, self._room, self._takes_bodies = handler, allowance, takes_bodies
         self._charged: dict[web.RequestHandler, int] = {}
+        self._just_read = 0
+        self._paused: list[asyncio.Transport] = []
 
     def __call__(self) -> web.RequestHandler:
         connection = _Connection(
@@ -71,6 +76,22 @@ class Listener(web.Server):
     def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
         super().connection_lost(handler, exc)
         self._refund(handler)
+
+    def pace(self, size: int) -> None:
+        """The loop reads every ready connection before it runs a handler, which might refuse the bytes."""
+        if not self._just_read:
+            asyncio.get_running_loop().call_soon(self._resume)
+        self._just_read += size
+        if self._just_read > _BYTES_AT_ONCE and not self._paused:
+            self._paused = [c.transport for c in self.connections if c.transport and c.transport.is_reading()]
+            for transport in self._paused:
+                transport.pause_reading()
+
+    def _resume(self) -> None:
+        for transport in self._paused:
+            if not transport.is_closing():
+                transport.resume_reading()
+        self._just_read, self._paused = 0, []
 
     def charge(self, connection: web.RequestHandler, size: int) -> None:
         if connection.transport is None:
