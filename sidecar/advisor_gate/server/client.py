@@ -13,7 +13,7 @@ from advisor_gate.server.upstream import end_to_end
 from advisor_gate.telemetry import metrics
 
 _PING_SECONDS = 10
-_SLICE_BYTES = 2**18
+_SLICE_BYTES, _UNSENT_BYTES = 2**18, 2**15
 
 
 class Client:
@@ -24,6 +24,7 @@ class Client:
         self.source: str | None = None  # for x-gateway-route-source
         self.error: GateError | None = None
         self._pings: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._chunks_to: asyncio.Transport | None = None
 
     def _headers(self, upstream: Mapping[str, str]) -> CIMultiDict[str]:
         headers = end_to_end(upstream)
@@ -63,7 +64,17 @@ class Client:
         if self.response is None:
             self.response = web.StreamResponse(status=status, headers=self._headers(headers))
             await self.response.prepare(self.http)
+        if self.response.headers.get("transfer-encoding") == "chunked":
+            self._chunks_to = self.http.transport
         return self.response
+
+    def write_now(self, data: bytes) -> bool:
+        """Adds to an open stream with no task awake. False if the stream's own `write` must do it."""
+        to = self._chunks_to
+        if to is None or to.is_closing() or to.get_write_buffer_size() + len(data) > _UNSENT_BYTES:
+            return False
+        to.write(b"%x\r\n%b\r\n" % (len(data), data))
+        return True
 
     async def send(
         self, status: int, headers: Mapping[str, str], body: bytes, *, events: bool = False

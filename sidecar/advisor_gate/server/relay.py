@@ -1,7 +1,6 @@
 """One call to the executor: held in memory, or relayed live."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
@@ -16,14 +15,13 @@ from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.server.capacity import Share
 from advisor_gate.server.client import Client
 from advisor_gate.server.errors import GateError
+from advisor_gate.server.pump import Step, pump
 from advisor_gate.server.watchdog import Watchdog
 
 BROKEN_CONNECTION = (ClientError, HttpProcessingError, ConnectionError)
 MAX_WHOLE_BYTES = 32 * 2**20
 # A connection can be used again only if its body was read to the end, which follows the last event.
 _LINGER_SECONDS = 0.1
-_BURST_SECONDS, _GATHER_SECONDS = 0.0003, 0.001
-_GATHER_AFTER_EVENTS = 64  # a shorter turn would lose more time than the pause saves
 
 
 class Answer:
@@ -87,44 +85,37 @@ class Answer:
 
     async def hold(self, watchdog: Watchdog, limit: int, until_first_call: bool) -> None:
         """Reads the turn to its end, or to its first tool call, and sends nothing."""
-        reply, content = self.reply, self._response.content
+        reply = self.reply
         watchdog.progress()
         if not reply.streamed:
             await (
                 self.read_whole(watchdog, limit, "gated_max_bytes") if self.ok else self.read_whole(watchdog)
             )
             return self._check_whole()
-        progress, last_read = 0, 0.0
-        try:
-            while not reply.finished and not (until_first_call and reply.ending.called):
-                chunk = await content.readany()
-                self._share.hold(len(chunk))
-                self._keep(reply.feed(chunk), limit, "gated_max_bytes")
-                if not chunk or reply.error is not None:
-                    raise self._cut()
-                if reply.progress != progress:
-                    progress = reply.progress
-                    watchdog.progress()
-                if progress > _GATHER_AFTER_EVENTS and not reply.finished:
-                    if time.monotonic() - last_read < _BURST_SECONDS:
-                        await self._let_gather()
-                    last_read = time.monotonic()
-        except BROKEN_CONNECTION:
-            raise self._cut() from None
+        progress = 0
+
+        def step(chunk: bytes) -> bool:
+            nonlocal progress
+            self._share.hold(len(chunk))
+            self._keep(reply.feed(chunk), limit, "gated_max_bytes")
+            if reply.error is not None:
+                raise self._cut()
+            if reply.progress != progress:
+                progress = reply.progress
+                watchdog.progress()
+            return reply.finished or (until_first_call and reply.ending.called)
+
+        # The watchdog hears of progress only when a chunk is read.
+        await self._pump(step, 0 if until_first_call else min(_LINGER_SECONDS, watchdog.idle_seconds / 100))
         if reply.finished:
             self._kept += await self._linger()
         return None
 
-    async def _let_gather(self) -> None:
-        """Waking for each event of a burst costs more than reading it, and no client waits for one alone."""
-        connection = self._response.connection
-        if connection and (transport := connection.transport) and transport.is_reading():
-            transport.pause_reading()
-            try:
-                await asyncio.sleep(_GATHER_SECONDS)
-            finally:
-                if not transport.is_closing():
-                    transport.resume_reading()
+    async def _pump(self, step: Step, patience: float = 0) -> None:
+        with suppress(*BROKEN_CONNECTION):
+            if await pump(self._response, step, patience):
+                return
+        raise self._cut()
 
     async def replay(self, client: Client) -> None:
         response = self._response
@@ -142,7 +133,7 @@ class Answer:
         `on_finished` runs before the last event goes out, since the client may act on that at once.
         It can read a turn of up to `keep` bytes, and is not run for a longer one.
         """
-        reply, content = self.reply, self._response.content
+        reply = self.reply
         if not reply.streamed:
             await self.read_whole(watchdog)
             self._check_whole()
@@ -151,6 +142,22 @@ class Answer:
             return await self.replay(client)
 
         data, stream = bytes(self._kept), None
+
+        def step(chunk: bytes) -> bool:
+            """Stops at events that cannot simply be written: the first, the last, or for a slow client."""
+            nonlocal data, on_finished
+            watchdog.progress()
+            if not (data := reply.feed(chunk)):
+                self._share.hold(len(chunk))  # the framer keeps it until its event is whole
+                return False
+            if on_finished:
+                try:
+                    self._share.hold(len(data))
+                    self._keep(data, keep, "gated_max_bytes")
+                except GateError:
+                    on_finished = None  # no bound applies to a live turn; it just cannot be kept
+            return stream is None or reply.finished or reply.error is not None or not client.write_now(data)
+
         while True:
             if reply.finished and on_finished:
                 await on_finished()
@@ -159,21 +166,7 @@ class Answer:
                 await stream.write(data)
             if stream and (reply.finished or reply.error is not None):
                 return await stream.write_eof(await self._linger())
-            try:
-                chunk = await content.readany()
-            except BROKEN_CONNECTION:
-                chunk = b""
-            if not chunk:
-                raise self._cut()
-            watchdog.progress()
-            if not (data := reply.feed(chunk)):
-                self._share.hold(len(chunk))  # the framer keeps it until its event is whole
-            if on_finished:
-                try:
-                    self._share.hold(len(data))
-                    self._keep(data, keep, "gated_max_bytes")
-                except GateError:
-                    on_finished = None  # no bound applies to a live turn; it just cannot be kept
+            await self._pump(step)
 
     async def _linger(self) -> bytes:
         content = self._response.content

@@ -18,6 +18,7 @@ class Watchdog:
 
     def __init__(self, subject: str, status: int, idle: Limit, total: Limit | None = None) -> None:
         self._subject, self._status, self._idle, self._total = subject, status, idle, total
+        self.idle_seconds = idle[1] / 1000
         self._loop = asyncio.get_running_loop()
         self._timeout = asyncio.timeout(None)
         self._crossed = ""
@@ -44,14 +45,14 @@ class Watchdog:
             raise GateError(self._status, f"{self._subject} {self._crossed}", retry=True) from None
 
     def _set_timer(self, now: float) -> None:
-        due = min(min(self._progressed, now) + self._idle[1] / 1000, self._ends)
+        due = min(min(self._progressed, now) + self.idle_seconds, self._ends)
         self._timer = self._loop.call_later(max(due - now, 0.001), self._check)
 
     def _check(self) -> None:
         now = self._loop.time()
         if self._total and now >= self._ends:
             self._crossed = "took over {1} ms ({0})".format(*self._total)
-        elif now - self._progressed >= self._idle[1] / 1000:
+        elif now - self._progressed >= self.idle_seconds:
             self._crossed = "made no progress for {1} ms ({0})".format(*self._idle)
         else:
             return self._set_timer(now)
