@@ -75,4 +75,4 @@ async def test_a_crowd_of_large_requests_is_never_dropped(gate, executor):
 async def test_the_headers_of_a_request_count_as_its_bytes(start_gate):
     gate = await start_gate(server={"max_buffered_bytes": 500_000})
     turn = await gate.agent(headers=HEADERS).say("Go.")
-    assert turn.status == 503 and "max_buffered_bytes" in turn.error
+    assert turn.status == 413 and "max_buffered_bytes" in turn.error

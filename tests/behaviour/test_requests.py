@@ -99,6 +99,16 @@ async def test_a_full_gate_sheds_with_a_retryable_error_and_recovers(start_gate,
 
 
 @only("anthropic")
+async def test_a_request_that_could_never_fit_is_not_told_to_retry(start_gate):
+    gate = await start_gate(server={"max_buffered_bytes": 2**20})
+    agent, zipped = gate.agent(), gate.agent(headers={"content-encoding": "gzip"})
+    body = json.dumps(agent.body([{"role": "user", "content": "Go."}])).encode()
+
+    for turn in (await agent.post(body.ljust(2**20)), await zipped.post(gzip.compress(body.ljust(2**21)))):
+        assert turn.status == 413 and "max_buffered_bytes" in turn.error
+
+
+@only("anthropic")
 async def test_a_conversation_too_big_to_decode_is_refused_and_costs_no_review(start_gate, executor, advisor):
     gate = await start_gate(server={"max_buffered_bytes": 8 * 2**20})
     executor.always("Done.")

@@ -32,7 +32,7 @@ async def read_body(http: web.BaseRequest, limits: Server, share: Share) -> Byte
     try:
         first = http.content.read_nowait()
         check(len(first))
-        share.take(len(first))
+        share.take_for_request(len(first))
         if http.content.at_eof():
             return first
         body, first = bytearray(first), b""
@@ -40,7 +40,7 @@ async def read_body(http: web.BaseRequest, limits: Server, share: Share) -> Byte
         async with Watchdog("the request body", 408, _UPLOAD_IDLE) as watchdog:
             while chunk := await http.content.readany():
                 check(len(body) + len(chunk))
-                share.take(len(chunk) * (2 if compressed and len(body) < _WINDOW_BYTES else 1))
+                share.take_for_request(len(chunk) * (2 if compressed and len(body) < _WINDOW_BYTES else 1))
                 body += chunk
                 del chunk  # or each slow upload would keep a second copy while it waits
                 watchdog.progress()

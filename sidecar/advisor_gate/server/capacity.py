@@ -29,6 +29,12 @@ class Share:
         self._users = 1
         capacity.requests += 1
 
+    def take_for_request(self, size: int) -> None:
+        """A request that would not fit into an idle gate is not worth a retry."""
+        if self._bytes + size > self._limit:
+            raise GateError(413, f"the request takes over {self._limit} bytes (max_buffered_bytes)")
+        self.take(size)
+
     def take(self, size: int) -> None:
         if self._capacity.bytes + size > self._limit:
             raise GateError(503, f"{self._limit} bytes are in flight (max_buffered_bytes)", retry=True)

@@ -116,11 +116,11 @@ class Gateway:
             raise GateError(426 if "upgrade" in http.headers else 405, f"{http.path} takes only POST")
         share = self.capacity.admit(snapshot.server)
         try:
-            share.take(head_bytes(http))
+            share.take_for_request(head_bytes(http))
             body = await read_body(http, snapshot.server, share)
             received = time.perf_counter()
             request = await decoding.parse(client.protocol, body)
-            share.take(_BYTES_PER_MESSAGE * len(request.history))
+            share.take_for_request(_BYTES_PER_MESSAGE * len(request.history))
             line["model"] = printable(request.model)
             exchange = Exchange(
                 snapshot, self._upstreams, client, client_id, headers, request, share, received
