@@ -1,4 +1,4 @@
-"""The least that a gate on aiohttp could cost: a relay that parses, checks, logs and stores nothing.
+"""What aiohttp itself costs: a plain relay that parses, checks, logs and stores nothing.
 
 Usage: floor.py PORT EXECUTOR_URL MODEL EXECUTOR_MODEL hold|live
 """

@@ -30,7 +30,8 @@ class Framer:
         # Only new bytes are searched, so that one long event costs no more than many short ones.
         start = max(len(unfinished) - 1, 0)
         unfinished += chunk
-        end = max(unfinished.rfind(pair, start) for pair in (b"\n\n", b"\n\r", b"\r\r")) + 2
+        pairs = (b"\n\n", b"\n\r", b"\r\r") if unfinished.find(b"\r", start) >= 0 else (b"\n\n",)
+        end = max(unfinished.rfind(pair, start) for pair in pairs) + 2
         if end < 2:
             if len(unfinished) > MAX_EVENT_BYTES:
                 raise Malformed(f"one event is over {MAX_EVENT_BYTES} bytes")
