@@ -1,18 +1,22 @@
 """Connections that are open but have no request in hand."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack, closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support import Call, Pause, interrupted, only, until
+from tests.support import MODEL, Call, Pause, interrupted, only, until
 
 pytestmark = only("anthropic")
 DROPPED = "advisor_gate_dropped_connections_total"
 HEADERS = {f"x-{number}": "x" * 16_000 for number in range(40)}
-HEAD = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n" + b"".join(
-    f"{name}: {value}\r\n".encode() for name, value in HEADERS.items()
+FIELDS = b"".join(f"{name}: {value}\r\n".encode() for name, value in HEADERS.items())
+HEAD = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n" + FIELDS
+TRAILERS = (
+    b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n0\r\n" + FIELDS
 )
 
 
@@ -34,16 +38,20 @@ async def closed(reader):
         await reader.read()
 
 
-@pytest.mark.parametrize("port", ["url", "metrics_url"])
-@pytest.mark.parametrize("head", [HEAD, HEAD + b"\r\n"], ids=["unfinished", "answered and kept"])
-async def test_headers_cannot_fill_memory_or_cost_a_turn(start_gate, http, dial, executor, port, head):
+@pytest.mark.parametrize(
+    ("port", "head"),
+    [("url", HEAD), ("metrics_url", HEAD), ("url", TRAILERS)],
+    ids=["gate", "metrics", "trailers"],
+)
+@pytest.mark.parametrize("end", [b"", b"\r\n"], ids=["unfinished", "answered and kept"])
+async def test_headers_cannot_fill_memory_or_cost_a_turn(start_gate, http, dial, executor, port, head, end):
     gate = await start_gate(server={"metrics_bind": "127.0.0.1:0"})
     executor.will(interrupted(Call("bash"), pause := Pause()))
     held = asyncio.create_task(gate.agent().say("Go."))
     await until(lambda: executor.requests)
 
     for _ in range(60):
-        await dial(getattr(gate, port), head)
+        await dial(getattr(gate, port), head + end)
 
     async def most_are_dropped():
         return await gate.metric(DROPPED) > 30
@@ -69,6 +77,24 @@ async def test_a_crowd_of_large_requests_is_never_dropped(gate, executor):
     executor.always(Call("bash"))
     turns = await asyncio.gather(*(gate.agent().say("x" * 400_000) for _ in range(150)))
     assert {turn.status for turn in turns} == {200}
+    assert await gate.metric(DROPPED) == 0
+
+
+async def test_a_crowd_of_chunked_requests_is_never_dropped(gate, http, executor):
+    executor.always(Call("bash"))
+    message = {"role": "user", "content": "x" * 400_000}
+    body = json.dumps({"model": MODEL, "max_tokens": 9, "messages": [message]}).encode()
+
+    async def chunks():
+        for at in range(0, len(body), 1000):
+            yield body[at : at + 1000]
+
+    async def post():
+        headers = {"content-type": "application/json"}
+        async with http.post(f"{gate.url}/v1/messages", data=chunks(), headers=headers) as response:
+            return response.status
+
+    assert set(await asyncio.gather(*(post() for _ in range(150)))) == {200}
     assert await gate.metric(DROPPED) == 0
 
 

@@ -235,13 +235,13 @@ async def huge_live_replies(load):
         await load.burst(16, saying(b"Go", LIVE), answer=answer)
 
 
-async def _unfinished_headers(load, url):
+async def _unfinished_headers(load, url, start=b"GET /healthz HTTP/1.1\r\n"):
     """The most that each header limit allows, on many connections. A turn must get through meanwhile."""
 
     async def send(head):
         _, writer = await asyncio.open_connection(*url.removeprefix("http://").split(":"))
         with closing(writer), suppress(ConnectionError):
-            writer.write(b"GET /healthz HTTP/1.1\r\n" + head)
+            writer.write(start + head)
             await asyncio.sleep(DAWDLE_SECONDS)
 
     async def turn():
@@ -259,6 +259,12 @@ async def unfinished_headers(load):
 
 async def unfinished_probes(load):
     await _unfinished_headers(load, load.gate.metrics_url)
+
+
+async def unfinished_trailers(load):
+    head = b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    chunks = b"transfer-encoding: chunked\r\n\r\n1\r\n{\r\n0\r\n"
+    await _unfinished_headers(load, load.gate.url, head + chunks)
 
 
 async def distinct_sessions(load):
@@ -291,6 +297,7 @@ SCENARIOS = {
         huge_live_replies,
         unfinished_headers,
         unfinished_probes,
+        unfinished_trailers,
         distinct_sessions,
     )
 }

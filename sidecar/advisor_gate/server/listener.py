@@ -1,6 +1,6 @@
 """A listening port whose idle and half-spoken connections cannot use up the gate's memory.
 
-aiohttp buffers headers before any handler can refuse them, and sets no limit on connections.
+aiohttp buffers headers and trailers before any handler can refuse them, and sets no limit on connections.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ from itertools import chain
 from typing import cast
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
+from aiohttp.http import RawRequestMessage
 
 from advisor_gate.telemetry import metrics
 
@@ -24,7 +25,10 @@ def head_bytes(http: web.BaseRequest) -> int:
 
 class _Connection(web.RequestHandler):
     listener: "Listener"
+    framing = 0  # the charge for what came with the latest chunked body but is not part of it
     _body: StreamReader = EMPTY_PAYLOAD
+    _chunked = False
+    _read = 0
 
     @property
     def has_queue(self) -> bool:
@@ -35,12 +39,24 @@ class _Connection(web.RequestHandler):
         super().data_received(data)
         if len(data) > _CONNECTION_BYTES:
             self.listener.pace(len(data))
-        if self._messages:
-            self._body = self._messages[-1][1]
-            if not self._request_in_progress:
-                return  # the request is about to be handled, and is charged there
+        begins = self.has_queue and self._messages[-1][1] is not self._body
+        if begins:
+            message, self._body = self._messages[-1]
+            self._chunked = isinstance(message, RawRequestMessage) and message.chunked
+            self._read = self.framing = 0
+        if self._chunked and (begins or not outside_a_body):
+            self._charge_framing(len(data))
+        if self._messages and not self._request_in_progress:
+            return  # the request is about to be handled, and is charged there
         if data and outside_a_body:
             self.listener.charge(self, _COPIES * len(data))
+
+    def _charge_framing(self, size: int) -> None:
+        """The parser keeps trailers but shows them to nobody, so they are found by subtraction."""
+        self._read += size
+        if not self._reading_paused:  # a paused parser has more of the body to give
+            before, self.framing = self.framing, _COPIES * (self._read - self._body.total_raw_bytes)
+            self.listener.charge(self, self.framing - before)
 
 
 class Listener(web.Server):
@@ -114,6 +130,8 @@ class Listener(web.Server):
         connection = cast(_Connection, http.protocol)
         if not connection.has_queue:
             self._refund(connection)
+            if connection.framing:
+                self.charge(connection, connection.framing)
         try:
             return await self._handler(http)
         finally:
