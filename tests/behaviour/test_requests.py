@@ -3,9 +3,14 @@
 import asyncio
 import gzip
 import json
+import random
+import zlib
 from base64 import b64encode
 from urllib.parse import urlsplit
 
+import pytest
+
+from tests.faults.scenarios import zstd
 from tests.support import Call, Pause, interrupted, only, until
 
 
@@ -70,6 +75,30 @@ async def test_an_oversized_request_gets_a_413_however_it_is_sent(start_gate, ht
     assert (await zipped.post(gzip.compress(small))).status == 200
     async with http.post(gate.url + agent.path, data=small, expect100=True) as response:
         assert response.status == 200
+
+
+@only("anthropic")
+@pytest.mark.parametrize(
+    ("encoding", "compress"), [("GZIP", gzip.compress), ("deflate", zlib.compress), ("zstd", zstd.compress)]
+)
+async def test_a_compressed_request_arrives_whole_or_is_refused(gate, executor, encoding, compress):
+    agent = gate.agent(headers={"content-encoding": encoding})
+    executor.always(Call("bash"))
+    for text in ("Go.", "x" * 5_000_000, random.Random(1).randbytes(2_500_000).hex()):
+        body = json.dumps(agent.body([{"role": "user", "content": text}])).encode()
+        packed = compress(body)
+        for sent in (packed, compress(body[:20]) + compress(body[20:])):
+            assert (await agent.post(sent)).status == 200
+            assert executor.last.raw == body.replace(b'"reviewed"', b'"executor"')
+        for broken in (b"", packed[: len(packed) // 2], packed + b"some junk"):
+            assert (await agent.post(broken)).status == 400
+        assert "content-encoding" in (await agent.post(body)).error
+
+
+@only("anthropic")
+async def test_an_unknown_encoding_is_refused_with_the_known_ones(gate):
+    turn = await gate.agent(headers={"content-encoding": "br"}).say("Go.")
+    assert turn.status == 400 and "gzip, deflate or zstd" in turn.error
 
 
 @only("anthropic")

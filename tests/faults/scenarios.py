@@ -205,7 +205,7 @@ async def huge_conversations_reviewed(load):
 
 async def compressed_bombs(load):
     for encoding in ("gzip", "deflate", "zstd"):
-        await load.burst(100, _bomb(encoding), headers={"content-encoding": encoding})
+        await load.burst(900, _bomb(encoding), headers={"content-encoding": encoding})
 
 
 async def tiny_messages(load):

@@ -89,12 +89,10 @@ class Client:
             await stream.write_eof()
         elif self.response is None:
             self.response = web.Response(status=status, headers=self._headers(headers), body=body)
-            if unread := not self.http.content.at_eof() or self.http.content.exception():
+            if not self.http.content.at_eof() or self.http.content.exception():
                 self.response.force_close()  # the rest of a refused request is not worth reading
             await self.response.prepare(self.http)
             await self.response.write_eof()
-            if unread and "content-encoding" in self.http.headers:
-                self.http.protocol.force_close()  # or aiohttp inflates the rest, and nothing else runs
         elif events:
             await self.response.write_eof(body)
         else:

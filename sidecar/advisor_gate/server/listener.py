@@ -78,7 +78,7 @@ class Listener(web.Server):
             max_headers=64,
             max_field_size=2**14,
             read_bufsize=2**15,
-            auto_decompress=self._takes_bodies,
+            auto_decompress=False,
             # Some clients read a refusal only once they have sent their whole body.
             lingering_time=10 if self._takes_bodies else 0,
         )
