@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support import MODEL, Call, Pause, interrupted, only, until
+from tests.support import Call, Pause, interrupted, only, until
 
 pytestmark = only("anthropic")
 DROPPED = "advisor_gate_dropped_connections_total"
@@ -82,16 +82,15 @@ async def test_a_crowd_of_large_requests_is_never_dropped(gate, executor):
 
 async def test_a_crowd_of_chunked_requests_is_never_dropped(gate, http, executor):
     executor.always(Call("bash"))
-    message = {"role": "user", "content": "x" * 400_000}
-    body = json.dumps({"model": MODEL, "max_tokens": 9, "messages": [message]}).encode()
+    agent = gate.agent()
+    body = json.dumps(agent.body([{"role": "user", "content": "x" * 400_000}])).encode()
 
     async def chunks():
         for at in range(0, len(body), 1000):
             yield body[at : at + 1000]
 
     async def post():
-        headers = {"content-type": "application/json"}
-        async with http.post(f"{gate.url}/v1/messages", data=chunks(), headers=headers) as response:
+        async with http.post(gate.url + agent.path, data=chunks()) as response:
             return response.status
 
     assert set(await asyncio.gather(*(post() for _ in range(150)))) == {200}

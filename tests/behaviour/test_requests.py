@@ -138,6 +138,13 @@ async def test_a_request_that_could_never_fit_is_not_told_to_retry(start_gate):
 
 
 @only("anthropic")
+async def test_a_request_over_both_limits_is_told_the_lower_one(start_gate):
+    gate = await start_gate(server={"max_request_bytes": 60_000, "max_buffered_bytes": 50_000})
+    turn = await gate.agent().say("x" * 70_000)
+    assert turn.status == 413 and "50000 bytes (max_buffered_bytes)" in turn.error
+
+
+@only("anthropic")
 async def test_a_conversation_too_big_to_decode_is_refused_and_costs_no_review(start_gate, executor, advisor):
     gate = await start_gate(server={"max_buffered_bytes": 8 * 2**20})
     executor.always("Done.")

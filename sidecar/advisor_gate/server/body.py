@@ -37,9 +37,10 @@ async def read_body(http: web.BaseRequest, limits: Server, share: Share) -> Byte
 
 
 def _check(size: int, limits: Server) -> None:
-    for name in ("max_request_bytes", "max_buffered_bytes"):
-        if size > (limit := getattr(limits, name)):
-            raise GateError(413, f"the request is over {limit} bytes ({name})")
+    limit = min(limits.max_request_bytes, limits.max_buffered_bytes)
+    if size > limit:
+        name = "max_request_bytes" if limit == limits.max_request_bytes else "max_buffered_bytes"
+        raise GateError(413, f"the request is over {limit} bytes ({name})")
 
 
 async def _receive(http: web.BaseRequest, limits: Server, share: Share) -> Bytes:
