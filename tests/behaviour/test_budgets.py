@@ -45,13 +45,13 @@ async def test_a_failed_review_serves_the_turn_is_refunded_and_is_counted(start_
         ("upstream_error", error(401)),
         ("upstream_error", Raw(status=307, headers={"location": "/elsewhere"})),
         ("oversized", "APPROVE " + "x" * 2000),
-        ("invalid_reply", "I would APPROVE this."),
-        ("invalid_reply", Raw([b"<html>"])),
+        ("invalid_reply", *["I would APPROVE this."] * 2),
+        ("invalid_reply", *[Raw([b"<html>"])] * 3),
         ("invalid_reply", Reply(thinking="APPROVE, I think", stop="max_tokens")),
     ]
-    for outcome, failure in failures:
+    for outcome, *attempts in failures:
         agent, before = gate.agent(), await gate.metric("shunt_router_judge_calls_total", outcome=outcome)
-        advisor.will(failure, "APPROVE")
+        advisor.will(*attempts, "APPROVE")
         assert await sources(agent, agent) == ["fail_open", "approve"]
         assert await gate.metric("shunt_router_judge_calls_total", outcome=outcome) == before + 1
     await until(lambda: "advisor_max_tokens" in gate.logged("review", outcome="invalid_reply")[-1]["error"])
@@ -87,7 +87,7 @@ async def test_a_closed_gate_stays_closed_through_retries(start_gate, executor, 
     assert [turn.headers.get("x-should-retry") for turn in turns] == [None] * 5 + ["false"] * 2
     assert "invalid_reply" in turns[0].error and "max_judge_calls" in turns[-1].error
     assert not any(b"Unreviewed" in turn.raw or b"Secret" in turn.raw for turn in turns)
-    assert len(advisor.requests) == 5
+    assert len(advisor.requests) == 5 * 2  # each review asks a second time
     assert await gate.metric("shunt_router_judge_calls_total", outcome="budget_exhausted") == 2
 
 
@@ -106,7 +106,7 @@ async def test_no_turn_slips_past_a_closed_gate_beside_a_review_that_then_fails(
 ):
     gate, review = await start_gate(router={"fail_open": False}), Pause()
     executor.always("Done.")
-    advisor.will(interrupted("Hm.", review), "APPROVE")
+    advisor.will(interrupted("Hm.", review), "Hm.", "APPROVE")
 
     first = asyncio.create_task(gate.agent(session="s").say("Go."))
     await review.reached.wait()

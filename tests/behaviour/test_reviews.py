@@ -102,7 +102,7 @@ async def test_an_agent_that_finishes_with_a_tool_call_is_sent_back(start_gate, 
 async def test_a_long_run_gets_one_checkpoint_and_another_try_if_that_fails(start_gate, executor, advisor):
     agent = (await start_gate(router={"gate_stall_turns": 2, "max_reviews": 5})).agent()
     executor.always(lambda _: Reply("Working.", [Call("bash"), Call("bash")], thinking="Next."))
-    advisor.will("No idea.", "APPROVE")
+    advisor.will("No idea.", "Still none.", "APPROVE")
 
     sources = [(await agent.say("Go.")).source] + [(await agent.tool_result()).source for _ in range(4)]
     assert [source.removeprefix("advisor_") for source in sources] == [

@@ -55,7 +55,7 @@ async def test_a_failed_review_keeps_the_advisors_words_for_the_trail_alone(
     gate, executor, advisor, answer, outcome
 ):
     executor.will("Done.")
-    advisor.will(answer)
+    advisor.always(answer)
     await gate.agent().say("Fix it.")
     [entry] = (await gate.get("/reviews?result=failed"))["reviews"]
     [line] = await until(lambda: gate.logged("review", outcome=outcome, verdict=None))

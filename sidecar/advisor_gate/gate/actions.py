@@ -24,7 +24,8 @@ _RUNNING = re.compile(r"execut|\brun|observ|output", re.IGNORECASE)
 _WANTS_SUMMARY = re.compile(
     r"\bsummar(?:y of|i[sz]e) (?:\w+ ){0,3}(?:conversation|context|history|session|so far)", re.IGNORECASE
 )
-_ENDS_SOMETHING_ELSE = ("stop", "exit", "terminate")  # after a server's name: a timer, or a container
+# After a server's name, "stop", "answer" or "complete_task" is about a container, a call or a to-do list.
+_HANDS_IN = re.compile(r"submit|final_?(?!i[sz]e)|^finish$|completion|structured", re.IGNORECASE)
 _END_CHARS = 500
 _MOST_CHARS = 2**17  # of the instructions; an agent explains itself long before that
 
@@ -99,11 +100,14 @@ class Actions:
     def may_submit_by_call(self) -> bool:
         return bool(self.submit_tools()) or self._has_final_word(_ECHOED.findall(self._instructions))
 
+    def finishes_in_words(self) -> bool:
+        return not self.may_submit_by_call() and (self.has_tools or not self._taught)
+
     def _is_submit_name(self, name: str) -> bool:
         """Clients put a server's name before a tool's."""
         own = re.split(r"__|[.:/]", name)[-1]
         configured = not {name, own}.isdisjoint(self._policy.submit_tools)
-        if own != name and own.lower() in _ENDS_SOMETHING_ELSE:
+        if own != name and not _HANDS_IN.search(own):
             return configured
         return configured or bool(agents.SUBMIT_TOOL.fullmatch(_WORD_BREAK.sub("_", own)))
 

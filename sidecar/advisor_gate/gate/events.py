@@ -109,6 +109,8 @@ class Reviewed(Struct, kw_only=True):
     status: int | None = None  # the advisor's last HTTP status
     detail: str = ""  # in the advisor's words, so fit only for the trail
     usage: Usage = Usage()  # of all its attempts
+    # The route and the usage of each attempt, since they can differ in price.
+    calls: tuple[tuple[str, Usage], ...] = ()
     seconds: float = 0
     retry_after: float = 0
     setbacks: tuple[tuple[str, str], ...] = ()  # the route and the problem of each attempt before the last

@@ -60,12 +60,15 @@ def _is_the_users(outline: Outline, actions: Actions, turn: int, at: int) -> boo
         max(roles) == Role.OUTPUT
     ):  # a user may well begin with "Exit code", and tools have results of their own
         return move == "reply" and actions.has_tools
-    # A harness that nudges its agent says the same thing each time. So does a user who keeps agreeing.
+    if move != "reply":
+        return move == "submission"
+    # A harness says the same thing each time that its agent stops short of handing in the work. Where
+    # words are the way to finish there is nothing to nudge, and any user may keep agreeing.
     before = outline.roles.rfind(Role.USER, outline.opening, begins)
     repeated = (
         before >= 0 and outline.gists[before] == outline.gists[at] not in outline.gists[: outline.opening]
     )
-    return move != "action" and (not repeated or _ASSENT.match(outline.history[at][-1].text) is not None)
+    return not repeated or actions.finishes_in_words() or bool(_ASSENT.match(outline.history[at][-1].text))
 
 
 def prompt(outline: Outline, actions: Actions) -> str:

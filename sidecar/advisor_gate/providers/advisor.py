@@ -16,6 +16,7 @@ from multidict import CIMultiDict
 
 from advisor_gate.config.resolve import Target
 from advisor_gate.errors import GateError
+from advisor_gate.gate.conversation import Usage
 from advisor_gate.gate.events import Failure, Reviewed
 from advisor_gate.gate.policy import Policy
 from advisor_gate.gate.question import Question
@@ -32,6 +33,7 @@ _MOST_CHANGES, _FEWEST_CHARS = 8, 256
 _REMEMBER_SECONDS = 3600
 _SHORT_CHARS = 8000
 _SIZE = re.compile(r"tokens?\b|length|too (?:long|large|big)|at least 1, got -", re.IGNORECASE)
+_REMINDER = "\n\nYour first reply had no verdict. Begin this one with the word APPROVE or REDO."
 _WINDOWS = [2**power for power in range(11, 17)]
 _LIMIT_FIELD = re.compile(r"max_(?:completion_)?tokens")
 
@@ -69,11 +71,13 @@ class Advisor:
     policy: Policy
     question: Ask
     span: Span = NO_SPAN
+    needs_verdict: bool = True  # a probe only wants an answer
     _results: list[Reviewed] = field(default_factory=list)
 
     async def review(self, first: Target) -> Reviewed:
         await self._try_each([replace(first, fallbacks=()), *first.fallbacks])
         *earlier, last = self._results
+        last.calls = tuple((each.advisor, each.usage) for each in self._results if each.usage != Usage())
         last.usage = sum((each.usage for each in earlier), last.usage)
         last.setbacks = tuple((each.advisor, each.problem) for each in earlier)
         return last
@@ -85,10 +89,12 @@ class Advisor:
             for at, target in enumerate(targets):
                 # One that hangs leaves the others their share of the time.
                 attempt = await self._suited(target, (deadline - time.monotonic()) / (len(targets) - at))
+                # Each answer is paid for, so an advisor gets one second chance to give a verdict.
+                again = attempt.passing and not (attempt.result.answered and self._has_answered(target))
                 self._results.append(attempt.result)
-                if attempt.result.verdict:
+                if attempt.result.verdict or (attempt.result.answered and not self.needs_verdict):
                     return
-                if attempt.passing and pause:
+                if again and pause:
                     waits.append((max(pause, attempt.result.retry_after), target))
             waits = [(wait, target) for wait, target in waits if time.monotonic() + wait < deadline]
             if not waits:
@@ -97,12 +103,17 @@ class Advisor:
             targets = [target for wait, target in waits if wait == soonest]
             await asyncio.sleep(soonest)
 
+    def _has_answered(self, target: Target) -> bool:
+        return any(each.answered and each.advisor == target.name for each in self._results)
+
     async def _suited(self, target: Target, seconds: float) -> _Attempt:
         needs = replace(_needs_of(target), changes=0)
         try:
             async with asyncio.timeout(seconds):
                 for _ in range(_MOST_CHANGES):
                     question = await self.question(min(self.policy.transcript_max_chars, needs.chars))
+                    if self._has_answered(target):
+                        question = _reminding(question)
                     attempt = await self._attempt(target, question, needs)
                     if attempt.result.answered and not attempt.refusal:
                         _needs[target.upstream.base_url, target.model] = needs
@@ -156,6 +167,13 @@ class Advisor:
         return attempt
 
 
+def _reminding(question: Question) -> Question:
+    """In the last part, so that the cache marks stay where they were."""
+    *history, held = question.parts
+    last = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(held) + _REMINDER))
+    return msgspec.structs.replace(question, parts=[*history, last])
+
+
 def _was_truncated(tokens: int, question: Question) -> bool:
     """Ollama cuts a prompt to its window with no error. The count gives it away: no token is this long."""
     return any(0 <= window - tokens < 8 for window in _WINDOWS) and sum(map(len, question.parts)) > 6 * tokens
@@ -205,7 +223,7 @@ def _understand(body: bytes, streamed: bool, target: Target, policy: Policy) -> 
         text = reader.answer(sent) if reader.finished else None
     except Malformed:
         attempt = _failed("invalid_reply", target, f"the reply is not in the {protocol.kind} format", body)
-        return replace(attempt, passing=not reader.unreadable and body.lstrip()[:1] in (b"", b"{"))  # cut
+        return replace(attempt, passing=not reader.unreadable)  # it was cut, or is a proxy's page
     if text is None:
         attempt = _failed("upstream_error", target, "the advisor reported an error", body)
         return replace(attempt, passing=reader.permanent_error is None, refusal=reader.error or "")
@@ -226,4 +244,4 @@ def _understand(body: bytes, streamed: bool, target: Target, policy: Policy) -> 
         )
     attempt = _failed("invalid_reply", target, problem, text.encode())
     attempt.result.usage, attempt.result.answered = ending.usage, True
-    return attempt
+    return replace(attempt, passing=not ending.interrupted)

@@ -93,7 +93,7 @@ async def probe(upstreams: Upstreams, target: Target, streams: bool) -> str | No
         except NoCredential as error:
             return f"{error.message}\n  its library says: {str(error.__cause__)[:1500]!r}"
     policy = Policy(advisor_max_tokens=_TOKENS, judge_timeout_ms=_SECONDS * 1000)
-    result = await Advisor(upstreams, policy, question).review(target)
+    result = await Advisor(upstreams, policy, question, needs_verdict=False).review(target)
     if result.answered:
         return await _stream(upstreams, target) if streams and target.upstream.platform == "bedrock" else None
     if result.status and result.status >= 300:

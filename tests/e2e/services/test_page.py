@@ -63,7 +63,7 @@ async def test_hostile_text_stays_text(gate, browser, executor, advisor):
     script = "document.title='ran'"
     markup = f"\"'></div></style><script>{script}</script><img src=x onerror={script}>&lt;{{{{ 1 }}}}"
     executor.will(f"{markup}\u202e\x1b\r\n{'W' * 3000}", Call("bash", {markup: markup}), "Done.")
-    advisor.will(f"REDO {markup}", markup)
+    advisor.will(f"REDO {markup}", markup, markup)
     agent = gate.agent(session=markup)
     await agent.say(markup)
     await agent.tool_result()

@@ -42,7 +42,7 @@ def prometheus(folder, gate):
 async def a_bit_of_everything(gate, executor, advisor):
     agent = gate.agent()
     executor.will("Done.", Call("bash"), "Tests pass.", "Done.", "Done.", "A summary.")
-    advisor.will("REDO Run the tests.", "APPROVE", error(401), "No verdict.")
+    advisor.will("REDO Run the tests.", "APPROVE", error(401), *["No verdict."] * 2)
     await agent.say("Fix it.")
     await agent.tool_result()
     for _ in range(2):
