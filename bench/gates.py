@@ -68,7 +68,7 @@ NO_PROXY = Gate("no proxy", "", command=None, reviews=False, holds=False)
 OURS, SWITCHYARD, LITELLM = "advisor-gate", "Switchyard", "LiteLLM"
 
 
-def ours() -> Gate:
+def ours(**settings: object) -> Gate:
     home = Path(sys.executable).parent
 
     def command(site: Site) -> Command:
@@ -85,7 +85,7 @@ def ours() -> Gate:
                 {"model": EXECUTOR, "provider": "executor"},
                 {"model": ADVISOR, "provider": "advisor"},
             ],
-            "models": [{"id": MODEL, "router": router}],
+            "models": [{"id": MODEL, "router": router | settings}],
         }
         # The gate watches its file's folder, which the log and the store should stay out of.
         (site.folder / "config").mkdir()
@@ -94,7 +94,7 @@ def ours() -> Gate:
     return Gate(OURS, venvs.version(home, OURS), command, "/readyz")
 
 
-def switchyard() -> Gate:
+def switchyard(**settings: object) -> Gate:
     home = venvs.installed("switchyard")
     formats = {"anthropic": "anthropic_messages", "chat": "openai_chat", "responses": "openai_responses"}
     # Its package has no command, only this class, which serves from threads of its own.
@@ -111,7 +111,7 @@ def switchyard() -> Gate:
             "schema_version": 1,
             "llm_clients": {role: client | {"base_url": site.base_url(role)} for role in targets},
             "targets": {role: {"id": model, "llm_client": role} for role, model in targets.items()},
-            "routes": {MODEL: route},
+            "routes": {MODEL: route | settings},
         }
         return [home / "python", "-c", script, site.write("gate.toml", tomli_w.dumps(config)), str(site.port)]
 
