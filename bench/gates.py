@@ -152,7 +152,7 @@ async def started(gate: Gate, models_url: str, protocol: Protocol, live: bool) -
         site = Site(Path(folder), _free_port(), models_url, protocol, live)
         command, log = gate.command(site), site.folder / "log"
         # The last variable stops LiteLLM from downloading a price list.
-        env = {"HOME": folder, "PATH": os.defpath, "MODEL_KEY": "key", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        env = {"HOME": folder, "PATH": os.defpath, "MODEL_KEY": KEY, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         began = time.perf_counter()
         with log.open("wb") as output:
             child = subprocess.Popen(command, env=env, cwd=folder, stdout=output, stderr=output)
