@@ -25,12 +25,14 @@ class Entry(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Usage(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A stored format. Few providers count cache writes, so that count alone is left out when it is 0."""
+    """A stored format. Few providers give the counts after the first three, so those are left out when 0."""
 
     input: int = field(default_factory=int)  # cache reads and writes included
     output: int = field(default_factory=int)
     cached: int = field(default_factory=int)  # read from the cache
     cache_write: int = 0
+    cache_write_1h: int = 0  # those of the writes that are kept for an hour, at a higher price
+    web_searches: int = 0  # that the provider ran, for a fee
 
     def __add__(self, more: "Usage") -> "Usage":
         return Usage(*map(add, astuple(self), astuple(more)))

@@ -64,7 +64,8 @@ def score(gate: Gate, played: Sequence[Played], kept: Container[str], dry_run: b
     reviews = [landed.review for run in played for landed in run.reviews]
 
     def dollars(reviews: Iterable[Reviewed]) -> float | None:
-        costs = [cost_of(advisors.get(each.advisor, gate.advisor), each.usage) for each in reviews]
+        calls = [call for each in reviews for call in each.calls or [(each.advisor, each.usage)]]
+        costs = [cost_of(advisors.get(name, gate.advisor), usage) for name, usage in calls]
         return None if None in costs else sum(filter(None, costs), 0.0)
 
     def told(turn: int, trigger: str, review: Reviewed) -> Review:

@@ -81,8 +81,11 @@ def series(metric: Counter | Histogram, *labels: object) -> Any:
     return metric.labels(*labels)
 
 
+_TOKEN_KINDS = ("input", "output", "cached", "cache_write")
+
+
 def count_tokens(model: str, role: str, usage: Usage) -> None:
-    for kind in usage.__struct_fields__:
+    for kind in _TOKEN_KINDS:
         if tokens := getattr(usage, kind):
             series(TOKENS, model, role, kind).inc(tokens)
 
@@ -110,7 +113,7 @@ def announce(snapshot: Snapshot) -> None:
         triggers += ["review_tool"] if policy.review_tools else []
         for trigger, verdict in product(triggers, ("approve", "redo")):
             series(VERDICTS, model, trigger, verdict, policy.mode)
-        for role, kind in product(("served", "discarded", "advisor"), Usage.__struct_fields__):
+        for role, kind in product(("served", "discarded", "advisor"), _TOKEN_KINDS):
             series(TOKENS, model, role, kind)
         for paid, counter in product(ROLES, (DOLLARS, UNPRICED)):
             first = gate.advisor if paid == "advisor" else gate.executor

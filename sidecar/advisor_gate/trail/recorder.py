@@ -148,7 +148,8 @@ class Recorder:
         OWN.routes[review.route].last_review = LastReview(
             review.time, event.outcome, event.problem, event.status
         )
-        charges = [_Charge("advisor", _named(scene.gate, event.advisor), tokens, estimated)]
+        calls = event.calls or [(event.advisor, tokens)]
+        charges = [_Charge("advisor", _named(scene.gate, name), used, estimated) for name, used in calls]
         update = structs.replace(update, steps=(story.review_step(review),), reviews=(review,))
         self._charge(update, charges if tokens != _NO_TOKENS else [])
 

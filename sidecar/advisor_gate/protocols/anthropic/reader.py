@@ -143,7 +143,12 @@ class MessagesReader(Reader):
 def usage_of(usage: Mapping[str, Any]) -> Usage:
     cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     total = Usage(
-        count(usage, "input_tokens") + cached + written, count(usage, "output_tokens"), cached, written
+        count(usage, "input_tokens") + cached + written,
+        count(usage, "output_tokens"),
+        cached,
+        written,
+        count(usage, "cache_creation", "ephemeral_1h_input_tokens") if written else 0,
+        count(usage, "server_tool_use", "web_search_requests") if "server_tool_use" in usage else 0,
     )
     steps = usage.get("iterations")
     for step in steps if isinstance(steps, list) else ():

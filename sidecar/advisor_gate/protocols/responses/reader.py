@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 from msgspec.json import Decoder, encode
 
 from advisor_gate.protocols import endings, rawjson, sse
@@ -120,6 +120,8 @@ class ResponsesReader(Reader):
         # Some servers send an item only in its own event, and some only in the last one.
         self._items = max(self._items, output, key=len)
         items = [decode(ITEM, item) for item in self._items]
+        if searches := sum(item.is_web_search() for item in items):
+            self.ending.usage = structs.replace(self.ending.usage, web_searches=searches)
         answered = {item.call_id for item in items if item.call_id and not item.is_call()}
         self.ending.called = any(item.waits_for_client() and item.call_id not in answered for item in items)
         parts = (part for item in items for part in decode_or(TYPED_LIST, item.content, []))

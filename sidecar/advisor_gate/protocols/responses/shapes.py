@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from advisor_gate.protocols.rawjson import ABSENT
+from advisor_gate.protocols.rawjson import ABSENT, decode_or
 
 ANSWERED_IN_TEXT = ("function_call", "custom_tool_call")
 
@@ -26,6 +26,13 @@ class Item(Struct, gc=False):
 
     def is_call(self) -> bool:
         return (self.type or "").endswith("_call") or self.type == "mcp_approval_request"
+
+    def is_web_search(self) -> bool:
+        """Opening a page, or looking in one, has no fee."""
+        return self.type == "web_search_call" and decode_or(ITEM, self.action, Item()).type in (
+            None,
+            "search",
+        )
 
     def waits_for_client(self) -> bool:
         if self.type in (*ANSWERED_IN_TEXT, "mcp_approval_request"):
