@@ -60,6 +60,18 @@ async def test_a_dry_run_needs_no_key_and_calls_nobody(cli, config, advisor):
         assert all(run["reviews"][-1]["turn"] == run["turns"] for run in found["details"][0]["runs"])
 
 
+async def test_a_dry_run_of_a_chat_past_the_cap_counts_about_what_is_sent(cli, config, advisor, tmp_path):
+    task = [{"role": "user", "content": "Do more."}, {"role": "assistant", "content": "Done. " * 100}]
+    messages = [each | {"content": f"{each['content']} {number}"} for number in range(40) for each in task]
+    (path := tmp_path / "chat.jsonl").write_text(json.dumps({"messages": messages}))
+    command = ["replay", "--config", config, "--set", "transcript_max_chars=8000", "--json", path]
+    advisor.always(lambda asked: Reply("APPROVE", input_tokens=len(asked.json["system"] + asked.text) // 4))
+
+    dry, real = [json.loads((await cli(*command, *flag))[1])["details"][0] for flag in (["--dry-run"], [])]
+    assert dry["reviews"] == real["reviews"] == 40
+    assert dry["advisor_input_tokens"] == pytest.approx(real["advisor_input_tokens"], rel=1 / 8)
+
+
 async def test_a_bad_line_is_named_before_anything_is_paid_for(cli, config, advisor, tmp_path):
     good = json.dumps(
         {"messages": [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "Done."}]}

@@ -1,31 +1,25 @@
 """Who answers a replay's questions: the advisor, with each verdict kept so that it is paid for once."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from msgspec import msgpack
+from platformdirs import user_state_path
 from xxhash import xxh3_128_hexdigest
 
 from advisor_gate.config.resolve import Gate
-from advisor_gate.gate import cost
+from advisor_gate.config.schema import State
 from advisor_gate.gate.caller import key
 from advisor_gate.gate.events import Reviewed
 from advisor_gate.gate.question import Question
-from advisor_gate.gate.verdict import Verdict
 from advisor_gate.providers.advisor import Advisor
 from advisor_gate.providers.pool import Upstreams
+from advisor_gate.state.sqlite import SQLiteStore
 from advisor_gate.state.store import Store
 from advisor_gate.state.values import decoded
 
 _REVIEWED = msgpack.Decoder(Reviewed)
-_REPLY_BYTES = 1200  # a guess at a verdict with a short plan
-
-
-async def estimate(gate: Gate, make: Callable[[int], Question]) -> Reviewed:
-    """A dry run's answer. An approval spends least, so it shows every review that could land."""
-    question = make(gate.policy.transcript_max_chars)
-    usage = cost.estimate(len(question.instructions) + sum(map(len, question.parts)), _REPLY_BYTES)
-    return Reviewed(outcome="decided", advisor=gate.advisor.name, verdict=Verdict("approve"), usage=usage)
 
 
 @dataclass(slots=True)
@@ -54,3 +48,14 @@ class Verdicts:
         if review.verdict:  # a failure is tried again next time
             await self.store.update([name], lambda key, old: msgpack.encode(review), guess=stored)
         return review
+
+
+@asynccontextmanager
+async def opened(fresh: bool) -> AsyncIterator[Verdicts]:
+    # A file of its own, so that trying an advisor writes nothing to a gate's store.
+    store, upstreams = SQLiteStore(user_state_path("advisor-gate") / "replay.db", State()), Upstreams()
+    try:
+        yield Verdicts(upstreams, store, fresh)
+    finally:
+        await upstreams.close()
+        await store.close()

@@ -4,16 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from platformdirs import user_state_path
-
 from advisor_gate.config.resolve import Gate
-from advisor_gate.config.schema import State
-from advisor_gate.providers.pool import Upstreams
-from advisor_gate.replay.asking import Verdicts, estimate
-from advisor_gate.replay.play import Played, play
+from advisor_gate.replay.estimate import Estimate
+from advisor_gate.replay.play import Ask, Played, play
 from advisor_gate.replay.run import Run
 from advisor_gate.replay.score import Score, score
-from advisor_gate.state.sqlite import SQLiteStore
 
 
 async def replay(
@@ -29,23 +24,23 @@ async def replay(
     results: dict[str, dict[int, Played]] = {gate.id: {} for gate in gates}
     jobs = ((number, run, gate) for number, run in enumerate(runs) for gate in gates)
 
-    async def work(verdicts: Verdicts | None) -> None:
+    async def work(advisor: Callable[[Gate, Run], Ask]) -> None:
         for number, run, gate in jobs:
-            ask = partial(verdicts.ask, gate, run.id) if verdicts else partial(estimate, gate)
-            results[gate.id][number] = await play(run, gate.policy, ask)
+            results[gate.id][number] = await play(run, gate.policy, advisor(gate, run))
             done()
 
     kept: set[str] = set()
     if dry_run:
-        await work(None)
+        await work(lambda gate, _: Estimate(gate).ask)
     else:
-        # A file of its own, so that trying an advisor writes nothing to a gate's store.
-        store, upstreams = SQLiteStore(user_state_path("advisor-gate") / "replay.db", State()), Upstreams()
-        try:
-            await asyncio.gather(*(work(Verdicts(upstreams, store, fresh, kept)) for _ in range(concurrency)))
-        finally:
-            await upstreams.close()
-            await store.close()
+        from advisor_gate.replay import asking  # with the HTTP client, which is slow to load
+
+        async with asking.opened(fresh) as verdicts:
+            workers = (
+                work(lambda gate, run: partial(verdicts.ask, gate, run.id)) for _ in range(concurrency)
+            )
+            await asyncio.gather(*workers)
+        kept = verdicts.kept
     return [
         score(gate, [each for _, each in sorted(results[gate.id].items())], kept, dry_run) for gate in gates
     ]

@@ -1,13 +1,15 @@
 """One run through the gate's own decisions. The recording cannot react to a REDO, so it plays in shadow."""
 
 import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from advisor_gate.gate import budget, memory
+from advisor_gate.gate.actions import Actions
 from advisor_gate.gate.budget import Ledger
+from advisor_gate.gate.caller import Caller
 from advisor_gate.gate.conversation import Ending, History, open_calls
 from advisor_gate.gate.events import Arrived, NotReviewed, Reviewed, Streamed, Turn
 from advisor_gate.gate.machine import Machine, Review
@@ -35,16 +37,27 @@ class Played(Struct):
     reviews: list[Landed]
 
 
+def _readings(run: Run, policy: Policy, whole: Outline) -> Iterator[Reading]:
+    """The request before each turn. One history grows, since a copy for each turn takes quadratic time."""
+    headers = dict.fromkeys(policy.session_headers[:1], run.id)
+    messages: list[Raw] = []
+    request = copy.copy(run.request)
+    request.history = History(messages, whole.history.read)
+    outline, caller = Outline(request.history), Caller(policy, "", "", headers, run.request, whole)
+    for start, end in whole.turns:
+        outline.gists += whole.gists[len(messages) : start]
+        messages += whole.history.messages[len(messages) : start]
+        outline.roles = whole.roles[:start]
+        yield Reading(policy, request, outline, Actions(policy, request, outline), caller)
+        outline.turns.append((start, end))
+
+
 async def play(run: Run, policy: Policy, ask: Ask) -> Played:
     whole = Outline(run.request.history)
-    headers = dict.fromkeys(policy.session_headers[:1], run.id)
     played = Played(run.id, run.passed, len(whole.turns), [])
     ledgers: dict[str | None, Ledger] = {}
     link: Link | None = None
-    for number in range(len(whole.turns)):
-        start, request = whole.turns[number][0], copy.copy(run.request)
-        request.history = History(whole.history.messages[:start], whole.history.read)
-        reading = Reading.of(policy, "", "", headers, request, whole.gists[:start])
+    for number, reading in enumerate(_readings(run, policy, whole)):
         link = memory.resumed(reading.caller, reading.outline, reading.actions, link, number - 1, run.id)
 
         key = reading.budget_key(link)
