@@ -476,6 +476,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -600,6 +610,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -744,6 +764,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -868,6 +898,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -1535,6 +1575,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -1659,6 +1709,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -1803,6 +1863,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -1927,6 +1997,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output

@@ -51,3 +51,11 @@ def test_an_unknown_model_is_unpriced_and_cannot_have_a_daily_limit():
     assert cost_of(advisor("our-own"), Usage(100, 10)) is None
     with pytest.raises(ConfigError, match=r"max_cost_per_day: 'big' has no price"):
         advisor("our-own", router={"max_cost_per_day": 5})
+
+
+@pytest.mark.parametrize(
+    ("model", "vendor"), [("gpt-oss-120b", "api.openai.com"), ("devstral-small", "api.mistral.ai")]
+)
+def test_a_model_that_anyone_can_host_has_its_vendors_price_only_at_its_vendor(model, vendor):
+    assert cost_of(advisor(model, f"https://{vendor}/v1"), Usage(100, 10))
+    assert cost_of(advisor(model, "http://vllm.internal:8000/v1"), Usage(100, 10)) is None

@@ -424,6 +424,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -548,6 +558,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -692,6 +712,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -816,6 +846,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -1482,6 +1522,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -1606,6 +1656,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output
@@ -1750,6 +1810,16 @@ spec:
                         minimum: 0
                         type: number
                         description: Dollars for a million tokens written to the cache. Unset means `input`.
+                      cacheWrite1H:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: The same, for a cache that lasts an hour. Unset means as other writes.
+                      webSearches:
+                        maximum: 1000000
+                        minimum: 0
+                        type: number
+                        description: Dollars for a thousand searches that the provider runs. Unset means none.
                     required:
                     - input
                     - output
@@ -1874,6 +1944,16 @@ spec:
                               minimum: 0
                               type: number
                               description: Dollars for a million tokens written to the cache. Unset means `input`.
+                            cacheWrite1H:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: The same, for a cache that lasts an hour. Unset means as other writes.
+                            webSearches:
+                              maximum: 1000000
+                              minimum: 0
+                              type: number
+                              description: Dollars for a thousand searches that the provider runs. Unset means none.
                           required:
                           - input
                           - output

@@ -4,6 +4,7 @@ The list takes a moment to load, so a server calls `load` in a thread before it 
 `needs_list`. It is never updated over the network.
 """
 
+import re
 import time
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 # Some list prices change with the time of day.
 _FRESH_SECONDS = 1800
+# Their weights are not published, so an unknown host can only be a proxy. Any other may be the user's own.
+_NEVER_SELF_HOSTED = re.compile(
+    r"claude|gemini|grok-(?![12]\b)|(?:chat)?gpt-(?!oss)|o\d|codex", re.IGNORECASE
+)
 
 
 class _Provider(Protocol):
@@ -56,6 +61,7 @@ def _tiers(model: str, url: str, period: int) -> list[tuple[int, Price]]:
     """Prices by the input tokens above which they apply, the highest first."""
     listed = _listed(model, url)
     rates = {name: getattr(listed, f"{name}_mtok", None) for name in Price.model_fields}
+    rates["web_searches"] = getattr(listed, "web_searches_kcount", None)
     if rates["input"] is None or rates["output"] is None:
         return []
     starts = {-1} | {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
@@ -74,7 +80,9 @@ def _listed(model: str, url: str) -> "ModelPrice | None":
     import genai_prices
 
     # The host's own price comes first. Behind a proxy it is the maker's, whose name may be a prefix.
-    clues: list[dict[str, Any]] = [{"provider_api_url": url}, {"provider_id": "litellm"}]
+    clues: list[dict[str, Any]] = [{"provider_api_url": url}]
+    if _NEVER_SELF_HOSTED.match(model.rpartition("/")[2]):
+        clues.append({"provider_id": "litellm"})
     for clue in clues:
         try:
             return genai_prices.calc_price(genai_prices.Usage(), model, **clue).model_price

@@ -24,6 +24,12 @@ class Price(Settings):
     cache_write: Rate | None = Field(
         default=None, description="Dollars for a million tokens written to the cache. Unset means `input`."
     )
+    cache_write_1h: Rate | None = Field(
+        default=None, description="The same, for a cache that lasts an hour. Unset means as other writes."
+    )
+    web_searches: Rate | None = Field(
+        default=None, description="Dollars for a thousand searches that the provider runs. Unset means none."
+    )
 
 
 class Spend(Struct, frozen=True, gc=False):
@@ -43,7 +49,9 @@ def dollars(price: Price, usage: Usage) -> float:
     millionths = (
         fresh * price.input + usage.cached * read + usage.cache_write * write + usage.output * price.output
     )
-    return round(millionths / 1e6, 9)
+    if price.cache_write_1h is not None:
+        millionths += min(usage.cache_write_1h, usage.cache_write) * (price.cache_write_1h - write)
+    return round(millionths / 1e6 + usage.web_searches * (price.web_searches or 0) / 1000, 9)
 
 
 def estimate(input_bytes: int, output_bytes: int) -> Usage:
