@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from advisor_gate.telemetry.tally import Count, Dollars, ModelTally, Review, Tally
+from advisor_gate.trail.story import QUESTION
 from advisor_operator.controller.pods import Pod
 from advisor_operator.resources.names import COST_ROLES, OUTCOMES
 from advisor_operator.resources.route import Route
@@ -70,7 +71,8 @@ def _outcomes(pod: Pod, models: list[ModelTally]) -> Counter[str]:
 
 
 def _ended_idle(pod: Pod, tally: Tally | None) -> bool:
-    return pod.finished and not (tally and _outcomes(pod, list(tally.models.values())))
+    models = list(tally.models.values()) if tally else []
+    return pod.finished and not _outcomes(pod, models) and not any(QUESTION in m.outcomes for m in models)
 
 
 def counts(pod: Pod, tally: Tally | None, route: Route, before: Counts) -> Counts:
@@ -152,6 +154,8 @@ def _why_unreviewed(pod: Pod, tally: Tally | None, models: list[ModelTally], rou
         return _failure(review)
     if because := next((model.unreviewed_because for model in models if model.unreviewed_because), None):
         return "Unreviewed", f"a task went unreviewed: {because}"
+    if {outcome for model in models for outcome in model.outcomes} == {QUESTION}:
+        return "Unreviewed", "its agent asked a question, and gave no answer to review"
     if any(model.outcomes for model in models):
         return "Unreviewed", "it ended with a task that had no verdict"
     if tally.other_model:

@@ -27,7 +27,7 @@ _MOST_CHARACTERS = 160
 
 def _added(before: ModelTally, now: RouteTotals, unreviewed_at: float) -> ModelTally:
     # A task that an earlier process left open is opened again by its next turn.
-    outcomes = Counter(before.outcomes | {"open": 0}) + Counter({str(k): n for k, n in now.outcomes.items()})
+    outcomes = Counter(before.outcomes | {"open": 0}) + now.outcomes
     usd = {
         role: round(before.cost_usd.get(role, 0) + (spent or 0), 9)
         for role, spent in cost.by_role(now.spend).items()

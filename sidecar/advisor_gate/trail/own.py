@@ -8,8 +8,8 @@ from typing import NamedTuple
 from advisor_gate.gate import cost
 from advisor_gate.gate.cost import Spend
 from advisor_gate.gate.events import Outcome
-from advisor_gate.state.task import TaskOutcome, Update
-from advisor_gate.trail.story import Standing, decide
+from advisor_gate.state.task import Update
+from advisor_gate.trail.story import QUESTION, Standing, decide
 
 # A task that goes on after this many others have had a turn is counted again.
 _REMEMBERED = 10_000
@@ -24,7 +24,7 @@ class LastReview(NamedTuple):
 
 @dataclass(slots=True)
 class RouteTotals:
-    outcomes: Counter[TaskOutcome] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)  # see `_counted_as`
     spend: list[Spend] = field(default_factory=list)
     unpriced: int = 0  # tasks whose dollars are missing, in whole or in part
     unreviewed_because: str = ""  # of the latest claim with no verdict
@@ -35,6 +35,11 @@ class RouteTotals:
 class _Task:
     standing: Standing = field(default_factory=Standing)
     unpriced: bool = False
+
+
+def _counted_as(standing: Standing) -> str:
+    """Questions are kept apart from the open tasks, which go unreviewed if their pod ends."""
+    return QUESTION if standing.reason == QUESTION else standing.outcome
 
 
 class Own:
@@ -55,12 +60,12 @@ class Own:
             totals.spend = cost.merged([*totals.spend, *update.spend])
         if task:
             self.tasks.move_to_end(update.task)
-            totals.outcomes[task.standing.outcome] -= 1
+            totals.outcomes[_counted_as(task.standing)] -= 1
             for step in update.steps:
                 task.standing = decide(task.standing, step, update.origin.mode == "shadow")
                 if step.reason and task.standing.outcome == "unreviewed":
                     totals.unreviewed_because = step.reason
-            totals.outcomes[task.standing.outcome] += 1
+            totals.outcomes[_counted_as(task.standing)] += 1
             if not task.unpriced and any(each.usd is None for each in update.spend):
                 task.unpriced, totals.unpriced = True, totals.unpriced + 1
         for watcher in self.watchers:

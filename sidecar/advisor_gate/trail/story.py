@@ -9,14 +9,16 @@ from typing import NamedTuple
 from msgspec import structs
 
 from advisor_gate.gate import cost
-from advisor_gate.gate.conversation import as_text
+from advisor_gate.gate.conversation import as_text, visible_text
 from advisor_gate.gate.events import STEPS, Ended, Round
+from advisor_gate.gate.trigger import is_question
 from advisor_gate.state.review import Review, clipped
 from advisor_gate.state.task import Step, StepKind, Task, TaskOutcome, Update
 
 # These bound a task, however long its agent works.
 MAX_STEPS, MAX_WORK_STEPS, MAX_WORK_CHARS = 100, 20, 1000
 _MAX_WRITERS = 32
+QUESTION = "question"  # why a task is open: its agent waits for the user, so no answer is owed
 
 
 class Standing(NamedTuple):
@@ -29,6 +31,8 @@ def decide(before: Standing, step: Step, shadow: bool) -> Standing:
     redos = before.redos
     if step.kind == "refused":
         return before if before.outcome == "refused" else Standing("refused", step.reason, redos)
+    if step.kind in ("reply", "work") and before.outcome == "open" and not redos:
+        return Standing("open", step.reason or None)
     if step.kind not in ("review", "answer", "withheld"):
         return before
     if step.verdict == "approve":
@@ -67,7 +71,8 @@ def closing_steps(ended: Ended, now: float, pod: str) -> Iterator[Step]:
     elif served and served.turn.ending.called:
         yield Step(now, "work", clipped(as_text(served.turn.entries), MAX_WORK_CHARS), pod=pod)
     elif served:
-        yield Step(now, "reply", text(served), pod=pod)
+        asks = not served.turn.ending.interrupted and is_question(visible_text(served.turn.entries))
+        yield Step(now, "reply", text(served), reason=QUESTION if asks else "", pod=pod)
 
 
 def is_repeat(task: Task | None, update: Update) -> bool:

@@ -43,6 +43,7 @@ _REASONS = {
     "overloaded": "the gate was overloaded",
     "client_left": "the client left",
     "shutdown": "the gate was stopped",
+    "question": "the agent asked the user a question",
     "redo": "the advisor said REDO",
     "redo_dropped": "the advisor said REDO, but the agent could not be sent back",
 }
