@@ -101,7 +101,7 @@ async def test_nothing_is_admitted_on_a_guess_when_the_api_server_fails(k8s, adm
 async def test_an_edit_that_running_agents_cannot_follow_gets_a_warning(k8s, admit):
     k8s.readers = {("author", "team", "advisor")}
 
-    admitted = await admit(resource(model="renamed"), old=resource() | {"status": {"pods": 1}})
+    admitted = await admit(resource(agentKind="chat"), old=resource() | {"status": {"pods": 1}})
 
     assert "replace the pods" in admitted["warnings"][0]
 

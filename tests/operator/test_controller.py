@@ -103,7 +103,8 @@ OLD_IMAGE = injected(pod(), settings=SETTINGS.model_copy(update={"image": "advis
     ("running", "edit", "reason"),
     [
         (injected(pod()).pod, {"advisor": {"model": "opus", "apiKeySecretRef": key("new")}}, "Secret new"),
-        (injected(pod()).pod, {"model": "renamed"}, "another model name"),
+        (injected(pod()).pod, {"agentKind": "chat"}, "another protocol"),
+        (injected(pod()).pod, {"model": "renamed"}, None),
         (injected(pod()).pod, {"executor": {"model": "haiku"}, "state": {"url": "redis://valkey"}}, None),
         (OLD_IMAGE, {}, "another release than advisor-gate:test"),
         (pod(), {}, "not gated"),

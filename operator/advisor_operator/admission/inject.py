@@ -63,7 +63,7 @@ def _digest(value: object) -> str:
 
 def fixed_at_start(route: Route) -> str:
     """A digest of the settings that the agent's environment depends on, which no reload changes."""
-    return _digest([route.model, route.agent_kind, route.gate_holds_key])
+    return _digest([route.agent_kind, route.gate_holds_key])
 
 
 def inject(pod: Object, routes: list[Route], settings: SidecarSettings, around: Surroundings) -> Injection:

@@ -76,7 +76,7 @@ def _warnings(route: Route, old: Object) -> list[str]:
             changed = True
         if changed:
             warnings.append(
-                "running agents cannot follow a new model name, protocol or executor auth, and may go "
-                "unreviewed; replace the pods in status.podsToReplace"
+                "running agents cannot follow a new protocol or executor auth, and may fail; "
+                "replace the pods in status.podsToReplace"
             )
     return warnings

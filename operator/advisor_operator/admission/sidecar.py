@@ -40,8 +40,26 @@ def mounted_secrets(pod: Object) -> set[tuple[str, str]]:
     }
 
 
-def _config_dir(route: Route) -> str:
-    return f"/etc/advisor-gate/{route.name}"
+def _config_dir(route: str) -> str:
+    return f"/etc/advisor-gate/{route}"
+
+
+def _config_file(route: str) -> str:
+    return f"{_config_dir(route)}/{route}.toml"
+
+
+def _keep_name(route: str) -> str:
+    return f"--keep-name={_config_file(route)}="
+
+
+def first_models(sidecar: Object, routes: list[str]) -> dict[str, str]:
+    """By route, the model name that a pod's agent started with."""
+    return {
+        route: argument.removeprefix(_keep_name(route)).replace("$$", "$")
+        for route in routes
+        for argument in sidecar.get("args", [])
+        if argument.startswith(_keep_name(route))
+    }
 
 
 def volumes(routes: list[Route], settings: SidecarSettings) -> dict[str, Object]:
@@ -63,7 +81,7 @@ def volumes(routes: list[Route], settings: SidecarSettings) -> dict[str, Object]
             "name": config_map_name(route.name),
             "items": [{"key": CONFIG_KEY, "path": f"{route.name}.toml"}],
         }
-        found[_config_dir(route)] = {"name": f"{_CONFIG_VOLUME}{position}", "configMap": source}
+        found[_config_dir(route.name)] = {"name": f"{_CONFIG_VOLUME}{position}", "configMap": source}
     secrets: set[SecretRef] = {secret for route in routes for secret in route.spec.secrets().values()}
     for position, name in enumerate(sorted({secret.name for secret in secrets})):
         keys = sorted(secret.key for secret in secrets if secret.name == name)
@@ -100,7 +118,7 @@ def container(
     guarded = any(entry["name"] == guard.CHECKS for entry in variables)
     # OpenShift gives each namespace its own UIDs, so the pod's or the image's is used, unless that is root.
     user = {"runAsUser": IMAGE_USER} if pod["spec"].get("securityContext", {}).get("runAsUser") == 0 else {}
-    files = [f"{_config_dir(route)}/{route.name}.toml" for route in routes]
+    files = [_config_file(route.name) for route in routes]
     return {
         "name": SIDECAR,
         "image": settings.image,
@@ -110,6 +128,8 @@ def container(
         "command": [*(["python", "-Im", guard.__name__] if guarded else []), "advisor-gate", "serve"],
         "args": [
             *(f"--config={file}" for file in files),
+            # The agent's environment names the model, and no edit of the route can change that.
+            *(_keep_name(route.name) + route.model.replace("$", "$$") for route in routes),
             f"--last-good={STATE_DIR}/last-good",
             f"--bind=127.0.0.1:{options.port}",
             # Prometheus and the operator call the pod's address. The brackets suit both address families.

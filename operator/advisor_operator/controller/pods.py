@@ -10,7 +10,12 @@ from advisor_gate.telemetry import tally
 from advisor_gate.telemetry.tally import Tally
 from advisor_operator.admission import guard
 from advisor_operator.admission.options import routes_of
-from advisor_operator.admission.sidecar import METRICS_PORT_NAME, is_sidecar_volume, mounted_secrets
+from advisor_operator.admission.sidecar import (
+    METRICS_PORT_NAME,
+    first_models,
+    is_sidecar_volume,
+    mounted_secrets,
+)
 from advisor_operator.resources.names import GROUP, SIDECAR, Key, Object
 
 # What the kubelet says of a container that it is about to start.
@@ -22,6 +27,7 @@ class Pod:
     key: Key
     uid: str
     routes: list[str]
+    first_models: dict[str, str]
     annotations: dict[str, str]
     job: Object | None
     secrets: set[tuple[str, str]]
@@ -56,7 +62,8 @@ class Pod:
         return cls(
             key=Key.of(pod),
             uid=metadata["uid"],
-            routes=routes_of(pod),
+            routes=(routes := routes_of(pod)),
+            first_models=first_models(sidecar, routes),
             annotations={
                 name: text for name, text in metadata.get("annotations", {}).items() if f"{GROUP}/" in name
             },

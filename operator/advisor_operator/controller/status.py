@@ -49,11 +49,11 @@ def _stale(route: Route, pods: list[Pod], image: str) -> Iterator[tuple[Key, str
                 pod.key,
                 f"it lacks key {missing.key} of Secret {missing.name}, so keeps its last good config",
             )
-        elif started_with != fixed:
-            yield pod.key, "it started with another model name, protocol or executor auth"
         # The annotation, since another webhook may point the container at a mirror.
         elif pod.annotations.get(SIDECAR_IMAGE) != image:
             yield pod.key, f"its sidecar is from another release than {image}"
+        elif started_with != fixed:
+            yield pod.key, "it started with another protocol or executor auth"
 
 
 def pods_current(key: Key, route: Route, pods: list[Pod], image: str) -> tuple[Condition, Object]:

@@ -57,7 +57,8 @@ def worst(*outcomes: str | None) -> str | None:
 
 def _share(pod: Pod, tally: Tally, route: Route) -> list[ModelTally]:
     """A pod's only route has all of its tasks, under whatever model names that route has had."""
-    return [each for model, each in tally.models.items() if len(pod.routes) == 1 or model == route.model]
+    names = route.model, pod.first_models.get(route.name)
+    return [each for model, each in tally.models.items() if len(pod.routes) == 1 or model in names]
 
 
 def _outcomes(pod: Pod, models: list[ModelTally]) -> Counter[str]:

@@ -1,7 +1,8 @@
 """The options that say which gate to run, shared by `serve`, `run` and `check`."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -149,14 +150,25 @@ def configure(
     server = {name: value for name, value in server.items() if value is not None}
     if "executor" in roles and roles.get("agent_kind", roles.get("kind", "anthropic")) == "anthropic":
         roles["executor"] = _as_it_is_asked_for(roles["executor"])
+    kept = _kept_names(given.pop("keep_name", ()), paths)
     if paths:
-        files = ConfigFiles(paths, Flags(server, _router(given), *_roles(roles), calls), last_good)
+        files = ConfigFiles(paths, Flags(server, _router(given), *_roles(roles), calls, kept), last_good)
         return files.snapshot, files
     if not {"executor", "advisor"} <= roles.keys():
         raise click.UsageError("give --config FILE, or both --executor MODEL and --advisor MODEL")
     if calls == "none":
         roles["advisor_key_env"] = ""
     return combine([_from_flags(roles)], Flags(server, _router(given))), None
+
+
+def _kept_names(pairs: Sequence[str], paths: Sequence[Path]) -> dict[str, str]:
+    kept = {}
+    for pair in pairs:
+        file, _, name = pair.partition("=")
+        if Path(file) not in paths or not re.fullmatch(r"[!-~]{1,256}", name):
+            raise click.UsageError(f"--keep-name {pair}: write FILE=MODEL, with a FILE that --config names")
+        kept[str(Path(file))] = name
+    return kept
 
 
 def _as_it_is_asked_for(executor: str) -> str:

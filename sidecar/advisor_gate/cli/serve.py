@@ -32,6 +32,12 @@ def _address(context: click.Context, parameter: click.Parameter, value: str | No
     metavar="DIR",
     help="Keep each accepted config here, and start from that copy if the file has since gone bad.",
 )
+@click.option(
+    "--keep-name",
+    multiple=True,
+    metavar="FILE=MODEL",
+    help="Go on gating MODEL, as the first gated model of FILE, whatever an edit renames that to.",
+)
 def serve(
     bind: str | None,
     metrics_bind: str | None,

@@ -28,9 +28,10 @@ class Flags:
     executor: Role = Role()
     advisor: Role = Role()
     calls: Calls = "all"  # the providers that will be called, and so need their keys
+    kept_names: Mapping[str, str] = field(default_factory=dict)  # by file, for its first gated model
 
     def apply(self, config: Config) -> Config:
-        if self == Flags(self.server):
+        if self == Flags(self.server, kept_names=self.kept_names):
             return config
         table: Table = {"providers": {}, "routes": [], "models": []} | config.model_dump(exclude_unset=True)
         for model in table["models"]:

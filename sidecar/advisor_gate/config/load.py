@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -101,6 +101,10 @@ def combine(sources: Sequence[Source], flags: Flags) -> Snapshot:
                 if path := getattr(state, key):
                     read(Path(path))
     gates = {name: gate for file in files for name, gate in file.gates.items()}
+    for source, file in zip(sources, files, strict=True):
+        if file.gates and (kept := flags.kept_names.get(source.name)):
+            # Under its old id, so that conversations keep their plans and budgets.
+            gates.setdefault(kept, replace(next(iter(file.gates.values())), id=kept))
     routes = {
         name: route for file in reversed(files) for name, route in file.routes.items() if name not in gates
     }
