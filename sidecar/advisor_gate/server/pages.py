@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from advisor_gate.config.load import Snapshot
 from advisor_gate.console import wants_page
 from advisor_gate.errors import GateError
+from advisor_gate.server.access import admit_reader
 from advisor_gate.trail.recorder import Recorder
 
 HEALTH = ("/healthz", "/readyz")
@@ -39,6 +40,7 @@ async def page(
 ) -> web.Response:
     # Agents send HEAD / to warm a connection.
     if path.split("/")[1:2] in (["tasks"], ["reviews"], ["report"]) or (path, http.method) == ("/", "GET"):
+        await admit_reader(http, snapshot)
         return await _trail(http, recorder, client_id)
     response = None
     if http.method in ("GET", "HEAD"):
