@@ -109,15 +109,18 @@ def cpu_seconds(url: str | None) -> float:
     return time.process_time() + used["used_cpu_user"] + used["used_cpu_sys"]
 
 
+async def filled(url: str, namespace: str, tasks: int) -> Store:
+    keep = {"keep_reviews": 2 * tasks, "keep_reviews_days": 31, "timeout_ms": 60_000}
+    store, updates = open_store(State(url=url, namespace=namespace, **keep)), month_of(tasks)
+    while batch := list(islice(updates, 500)):
+        await write(store, batch)
+    return store
+
+
 async def measure(url: str | None, tasks: int) -> dict[str, tuple[float, float]]:
     """For each read, the mean milliseconds of CPU and the median on the clock."""
     with tempfile.TemporaryDirectory() as folder:
-        keep = {"keep_reviews": 2 * tasks, "keep_reviews_days": 31, "timeout_ms": 60_000}
-        namespace = f"bench-{secrets.token_hex(4)}"
-        store = open_store(State(url=url or f"sqlite://{folder}/state.db", namespace=namespace, **keep))
-        updates = month_of(tasks)
-        while batch := list(islice(updates, 500)):
-            await write(store, batch)
+        store = await filled(url or f"sqlite://{folder}/state.db", f"bench-{secrets.token_hex(4)}", tasks)
         figures = {}
         for name, read in reads(store, next(month_of(tasks)).task).items():
             await read()
