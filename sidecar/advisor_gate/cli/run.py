@@ -37,7 +37,11 @@ def run(
     from advisor_gate.cli.environment import environment, withheld
     from advisor_gate.cli.summary import Summary
     from advisor_gate.cli.supervise import supervise
+    from advisor_gate.gate.agents import codex
 
+    if codex.is_program(command):
+        command = tuple(codex.pointed_at_gate(command))
+        options["agent_kind"] = options["agent_kind"] or "responses"
     with clear_errors():
         snapshot, files = configure(options, {"bind": "127.0.0.1:0"})
         gate = snapshot.gates.get(model or next(iter(snapshot.gates), ""))

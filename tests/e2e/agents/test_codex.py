@@ -1,6 +1,7 @@
 """The real Codex CLI."""
 
 import json
+import sys
 
 import pytest
 
@@ -105,3 +106,17 @@ async def test_a_refusal_stops_codex(start_gate, codex, workspace, executor, adv
     assert len(executor.requests) == 3
     assert 0 < len(gate.logged("request", source="gated_error")) <= MOST_REFUSALS
     assert not workspace.saw(CLAIM)
+
+
+async def test_run_gates_codex_beside_its_own_settings_and_on_any_executor(
+    protocol, workspace, upstream, executor, advisor
+):
+    workspace.env["ANTHROPIC_BASE_URL"] = upstream.url
+    executor.will(CLAIM, shell(WRITE_PROOF), FINISH)
+    advisor.will(REDO)
+    run = [sys.executable, "-m", "advisor_gate", "run", "--executor", "executor", "--advisor", "advisor"]
+    options = ["-c", "analytics.enabled=false", "--sandbox", "workspace-write", "--skip-git-repo-check"]
+
+    result = await workspace.run(*run, "--", "codex", "exec", *options, "Prove it.")
+
+    assert (result.stdout.strip(), workspace.proof) == (FINISH, "42") and "1 sent back" in result.stderr

@@ -1,5 +1,7 @@
 """OpenAI's Codex CLI."""
 
+from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Literal
 
 import msgspec
@@ -38,3 +40,17 @@ class Codex(Agent):
 
 def is_caller(headers: Headers) -> bool:
     return _METADATA in headers
+
+
+def is_program(command: Sequence[str]) -> bool:
+    return PurePath(command[0]).name == "codex"
+
+
+def pointed_at_gate(command: Sequence[str]) -> list[str]:
+    """It ignores the variables that name the gate, so a shell turns them into its settings."""
+    script = (
+        'exec "$0" -c model="$OPENAI_MODEL" -c model_provider=gate -c model_providers.gate.name=gate'
+        ' -c model_providers.gate.base_url="$OPENAI_BASE_URL" -c model_providers.gate.env_key=OPENAI_API_KEY'
+        ' "$@"'
+    )
+    return ["sh", "-c", script, *command]
