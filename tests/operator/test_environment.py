@@ -128,3 +128,15 @@ def test_the_routes_own_upstream_in_env_from_is_no_bypass_and_a_later_edit_stops
 
     for shared in (at_first, {"CLAUDE_CODE_USE_VERTEX": "1"}):
         assert start_sidecar(original, shared, tmp_path, behind_gateway).stdout == "serving\n"
+
+
+def test_claude_code_on_a_cloud_starts_without_the_betas_that_only_anthropic_takes():
+    def setting(executor, **container):
+        agent = injected(pod(**container), route(executor=executor)).pod["spec"]["containers"][0]
+        return resolved(agent, {}).get(name)
+
+    name = "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"
+    bedrock = {"model": "sonnet", "platform": "bedrock", "region": "us-east-1"}
+
+    assert (setting(bedrock), setting({"model": "sonnet"})) == ("1", None)
+    assert setting(bedrock, env=[{"name": name, "value": "0"}]) == "0"

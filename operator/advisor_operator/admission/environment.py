@@ -46,6 +46,7 @@ def wanted_by(routes: list[Route], port: int) -> dict[str, Wanted]:
             gate_holds_key=route.gate_holds_key,
             policy=route.spec,
             translated=route.agent_kind != executor.kind,
+            on_a_cloud=executor.platform is not None,
         )
         # The first route of each protocol family speaks for it.
         if not wanted.keys() & environment.keys():

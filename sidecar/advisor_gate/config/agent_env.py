@@ -5,7 +5,7 @@ from advisor_gate.gate.agents import claude_code
 from advisor_gate.gate.policy import Policy
 
 PLACEHOLDER_KEY = "advisor-gate-holds-the-key"
-USERS_KNOW_BETTER = (claude_code.CONTEXT_TOKENS,)
+USERS_KNOW_BETTER = (claude_code.CONTEXT_TOKENS, claude_code.FEWER_BETAS)
 
 
 def agent_environment(
@@ -17,6 +17,7 @@ def agent_environment(
     gate_holds_key: bool,
     policy: Policy,
     translated: bool = False,
+    on_a_cloud: bool = False,
 ) -> dict[str, str]:
     """`url` is the gate's origin, such as http://127.0.0.1:3001, and `model` is the gated model's id."""
     if kind != "anthropic":
@@ -27,6 +28,8 @@ def agent_environment(
     env |= claude_code.environment(
         policy.longest_request_ms, knows_the_model=model == executor_model and not translated
     )
+    if on_a_cloud and not translated:
+        env[claude_code.FEWER_BETAS] = "1"
     if gate_holds_key:
         env["ANTHROPIC_API_KEY"] = PLACEHOLDER_KEY
     return env

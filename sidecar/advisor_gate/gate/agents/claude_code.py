@@ -18,6 +18,8 @@ ALIASES = ("sonnet", "opus", "haiku", "opusplan", "default", "best")
 LONG_CONTEXT = "[1m]"
 # It assumes a million tokens for a name that it does not know, and then compacts too late.
 CONTEXT_TOKENS, _ALIAS_CONTEXT_TOKENS = "CLAUDE_CODE_MAX_CONTEXT_TOKENS", 200_000
+# It takes the gate for Anthropic's own API, and asks for betas that Bedrock and Vertex refuse.
+FEWER_BETAS = "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"
 
 
 class ClaudeCode(Agent):
