@@ -24,10 +24,6 @@ _FIXES = {
 }
 
 
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'s' * (number != 1)}"
-
-
 def _word(text: str) -> str:
     """The agent's text, safe to show in a terminal and to paste into a shell."""
     return shlex.quote(words.visible(" ".join(text[:256].split())))
@@ -69,8 +65,8 @@ class Summary:
             failed = f"{sum(results[each] for each in failures)} failed"
             sent_back = "would be sent back" if self._gate.policy.mode == "shadow" else "sent back"
             yield (
-                f"{_count(self._turns, 'turn')}, {_count(reviews, 'review')}: {results['approve']} approved, "
-                f"{results['redo']} {sent_back} (REDO), {failed}"
+                f"{words.plural(self._turns, 'turn')}, {words.plural(reviews, 'review')}: "
+                f"{results['approve']} approved, {results['redo']} {sent_back} (REDO), {failed}"
                 + (f" ({', '.join(failures)}: {self._problem})" if failures else "")
                 + (". Details: advisor-gate tasks" if reviews else "")
             )
@@ -84,7 +80,7 @@ class Summary:
         else:
             for reason, claims in self._unreviewed.items():
                 fix = f"; {_FIXES[reason]}" if reason in _FIXES else ""
-                yield f"{_count(claims, 'final answer')} had no verdict ({reason}){fix}"
+                yield f"{words.plural(claims, 'final answer')} had no verdict ({reason}){fix}"
         if not reviews and not self._unreviewed:
             yield f"nothing was reviewed: {self._why_idle()}"
 
