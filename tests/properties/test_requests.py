@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
+from advisor_gate.gate.outline import Outline
 from advisor_gate.gate.redo import Redo, restore
 from advisor_gate.protocols import PROTOCOLS, rawjson
 from advisor_gate.protocols.document import MAX_MESSAGES, TooComplex
@@ -87,3 +88,57 @@ def test_more_messages_than_any_context_holds_are_refused(protocol):
     assert len(request(MAX_MESSAGES).history) == MAX_MESSAGES
     with pytest.raises(TooComplex, match="send fewer"):
         assert request(MAX_MESSAGES + 1).history
+
+
+def read_as(owner, protocol, body):
+    """All that the gate takes from a request's structure, or its reason for refusing it."""
+    try:
+        request = Request(protocol, body, owner)
+        messages, gists = list(map(bytes, request.history.messages)), Outline(request.history).gists
+        return request.members, messages, gists, b"".join(request.rewritten("other", [Raw(b"{}")]))
+    except rawjson.Malformed as error:
+        return str(error)
+
+
+def long_message(rng):
+    return {"role": rng.choice(["user", "assistant"]), "content": 'é "],\\' * rng.choice([1, 90, 900])}
+
+
+@seeded(300)
+@given(protocols, objects, randoms)
+def test_a_request_reads_the_same_whatever_its_sender_sent_before(protocol, others, rng):
+    field = protocol.history_field
+    decoy = {"extra": {field: [long_message(rng) for _ in range(rng.choice([0, 0, 0, 9]))]}}
+    fields = rng.choice([{}, {}, decoy]) | others | {"model": "m", field: HOLE}
+    before, after = json.dumps(fields).encode().split(json.dumps(HOLE).encode(), 1)
+    gap, messages = rng.choice([b",", b", ", b"\n ,\t"]), []
+    for _ in range(8):
+        messages += [json.dumps(long_message(rng), ensure_ascii=False).encode() for _ in range(4)]
+        if rng.random() < 0.2:
+            del messages[rng.randrange(len(messages))]
+        flaws = [
+            b"7",
+            b"{",
+            b'{"a":"\xff"}',
+            b'{"a":NaN}',
+            b'{"a":"\\ud83d"}',
+            b'{}],"%b":[' % field.encode(),
+        ]
+        flaw = [rng.choice(flaws)] if rng.random() < 0.3 else []
+        body = before + b"[" + gap.join(messages + flaw) + b"]" + after
+        assert read_as("one agent", protocol, body) == read_as(None, protocol, body)
+
+
+def test_messages_that_a_caller_resends_are_not_read_again_but_another_callers_are():
+    messages = [{"role": "user", "content": f"{number} {'x' * 5000}"} for number in range(20)]
+
+    def known_of(owner, count):
+        body = json.dumps({"model": "m", "messages": messages[:count]}).encode()
+        history = Request(PROTOCOLS["chat"], body, owner).history
+        known = len(history.gists)
+        Outline(history)
+        return known
+
+    assert known_of("first", 18) == 0
+    assert known_of("second", 20) == 0
+    assert known_of("first", 20) >= 15

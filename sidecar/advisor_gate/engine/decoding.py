@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
-from weakref import WeakSet
+from weakref import ref
 
 from msgspec import Raw
 
@@ -20,7 +20,7 @@ _LARGE_BYTES = 2**20
 _WORKING_COPIES = 2  # of the message in hand, while it is unescaped or hashed
 # One at a time, so that one allowance bounds them all. More threads would only share the same GIL.
 _WORKER = ThreadPoolExecutor(1, "decoding")
-_keeping: WeakSet[History] = WeakSet()
+_keeping: Callable[[], History | None] = type(None)
 
 
 async def _run(body: Bytes, work: Callable[[], T]) -> T:
@@ -44,14 +44,14 @@ async def compute(request: Request, allowance: int, work: Callable[[], T]) -> T:
 
     Decoded text counts towards no share, so only one small request at a time keeps it for its next step.
     """
+    global _keeping
     history = request.history
     if is_large(request.body):
         return await _run(request.body, lambda: _within(allowance, request, work))
-    if history not in _keeping:
-        for other in list(_keeping):
+    if (other := _keeping()) is not history:
+        if other is not None:
             other.forget()
-        _keeping.clear()
-        _keeping.add(history)
+        _keeping = ref(history)
     return work()
 
 

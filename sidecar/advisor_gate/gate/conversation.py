@@ -1,5 +1,6 @@
 """A conversation in no protocol's terms. Every decision works on these types."""
 
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import add
 from typing import Literal, Protocol
@@ -49,29 +50,41 @@ class Ending(Struct, gc=False):
 class History:
     """A request's messages, each decoded only when a decision first looks at it."""
 
-    def __init__(self, messages: Sequence[Raw], read: Callable[[Raw], list[Entry]]) -> None:
-        self.messages = messages
-        self.read = read
+    def __init__(
+        self,
+        messages: Sequence[Raw],
+        read: Callable[[Raw], list[Entry]],
+        gists: "array[int] | None" = None,
+        reply: Sequence[Raw] = (),
+    ) -> None:
+        """`gists` has those of the first messages, and an `Outline` adds the rest."""
+        self.messages, self.read, self._reply = messages, read, reply
+        self.gists = array("Q") if gists is None else gists
         self._decoded: dict[int, list[Entry]] = {}
 
     def __len__(self) -> int:
-        return len(self.messages)
+        return len(self.messages) + len(self._reply)
 
     def __getitem__(self, index: int) -> list[Entry]:
         entries = self._decoded.get(index)
         if entries is None:
-            entries = self._decoded[index] = self.read(self.messages[index])
+            beyond = index - len(self.messages) if self._reply else -1
+            message = self.messages[index] if beyond < 0 else self._reply[beyond]
+            entries = self._decoded[index] = self.read(message)
         return entries
 
     def __iter__(self) -> Iterator[list[Entry]]:
         return map(self.__getitem__, range(len(self)))
+
+    def since(self, start: int) -> list[Raw]:
+        return [*self.messages[start:], *self._reply]
 
     def forget(self) -> None:
         """Decoded text can be many times the size of its JSON, and a turn may wait for minutes."""
         self._decoded = {}
 
     def followed_by(self, reply: Sequence[Raw]) -> "History":
-        return History([*self.messages, *reply], lambda message: self.read(message))
+        return History(self.messages, lambda message: self.read(message), self.gists[:], reply)
 
 
 class Tool(Struct, frozen=True):

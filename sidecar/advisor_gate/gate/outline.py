@@ -7,7 +7,6 @@ import random
 import re
 import secrets
 import sys
-from array import array
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -132,25 +131,30 @@ def _digest(*parts: str) -> str:
 
 
 class Outline:
-    def __init__(self, history: History, known: Sequence[int] = ()) -> None:
-        """`known` has the gists of the first messages."""
-        self.history, self.gists = history, array("Q", known)
-        keys = list(map(xxh3_64_intdigest, history.messages[len(known) :], repeat(_SEED)))
+    def __init__(self, history: History) -> None:
+        self.history, self.gists = history, history.gists
+        keys = list(map(xxh3_64_intdigest, history.since(len(self.gists)), repeat(_SEED)))
         found = list(map(_memo.known.get, keys, repeat(0)))
         if 0 in found:
-            new = zip(count(len(known)), keys, found)
+            new = zip(count(len(self.gists)), keys, found)
             found = [gist or _memo.add(key, _gist(history[at])) for at, key, gist in new]
         self.gists.extend(found)
         self.roles = self.gists.tobytes()[_LOW_BYTE::8].translate(_ROLE_OF_BYTE)
         self._marks: dict[int, Mark | None] = {}
 
     def followed_by(self, reply: Sequence[Raw]) -> "Outline":
-        return Outline(self.history.followed_by(reply), self.gists)
+        longer = Outline(self.history.followed_by(reply))
+        # The reply may continue the last turn, but changes no other.
+        longer.turns = self.turns[:-1] + longer._turns_from(self.turns[-1][0] if self.turns else 0)
+        return longer
 
     @cached_property
     def turns(self) -> list[tuple[int, int]]:
         """Where each of the assistant's turns begins and ends. Responses spreads one over several items."""
-        return list(map(re.Match.span, _TURN.finditer(self.roles)))
+        return self._turns_from(0)
+
+    def _turns_from(self, at: int) -> list[tuple[int, int]]:
+        return list(map(re.Match.span, _TURN.finditer(self.roles, at)))
 
     @property
     def opening(self) -> int:

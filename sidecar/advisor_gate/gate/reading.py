@@ -1,6 +1,5 @@
 """One request, as the gate's decisions see it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Raw, json
@@ -28,10 +27,8 @@ class Reading:
     caller: Caller
 
     @classmethod
-    def of(
-        cls, policy: Policy, model: str, client: str, headers: Headers, body: Body, gists: Sequence[int] = ()
-    ) -> "Reading":
-        outline = Outline(body.history, gists)
+    def of(cls, policy: Policy, model: str, client: str, headers: Headers, body: Body) -> "Reading":
+        outline = Outline(body.history)
         caller = Caller(policy, model, client, headers, body, outline)
         return cls(policy, body, outline, Actions(policy, body, outline), caller)
 

@@ -36,8 +36,8 @@ class Protocol(ABC):
     limit_fields: ClassVar[tuple[str, ...]]  # that bound a reply's tokens
     reader: ClassVar[type[Reader]]
 
-    def messages(self, request: Document) -> list[Raw]:
-        return request.objects(self.history_field)
+    def messages(self, request: Document) -> Sequence[Raw]:
+        return request.messages()
 
     def entries(self, message: Raw) -> list[Entry]:
         """Never fails: the executor judges what is valid, and a shape unknown to us is shown as JSON."""

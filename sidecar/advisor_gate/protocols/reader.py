@@ -46,6 +46,7 @@ def _is_json(data: bytes) -> bool:
 class Reader(ABC):
     # Events that start like this say nothing about how the turn ends.
     deltas: ClassVar[tuple[bytes, ...]] = ()
+    run: ClassVar[re.Pattern[bytes]]  # of deltas that `_read_run` takes together
     # If an event whose name starts like this does not parse, the turn is unreadable. Any other is skipped.
     known_events: ClassVar[tuple[str, ...]] = ("message",)
     last_events: ClassVar[tuple[str, ...]] = ()
@@ -88,7 +89,7 @@ class Reader(ABC):
         if not whole:
             self.progress += len(self._framer.unfinished) > _LONGER_THAN_A_PING
             return whole
-        whole = self._read_events(whole)
+        whole = runs.rewritten(whole, self.run, self._read_run, self._read_events)
         return whole + self._framer.unfinished if self.finished else whole
 
     def end(self) -> bytes:
@@ -137,6 +138,11 @@ class Reader(ABC):
         final = [message for message in said if message.phase != "commentary"] or said
         texts = (thinking.spoken(rawjson.decode(_ANY, message.content)) for message in final)
         return "\n".join(filter(None, texts))
+
+    def _read_run(self, run: re.Match[bytes]) -> bytes:
+        self.progress += 1
+        self.began = True
+        return run[0]
 
     def _read_events(self, whole: bytes) -> bytes:
         blocks, glue = sse.split(whole)

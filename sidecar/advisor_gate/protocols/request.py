@@ -19,8 +19,10 @@ _FLAG = Decoder(bool | None, strict=False)
 
 
 class Request(Document):
-    def __init__(self, protocol: Protocol, body: Bytes) -> None:
-        super().__init__(body)
+    def __init__(self, protocol: Protocol, body: Bytes, owner: str | None = None) -> None:
+        # What is known of one caller's messages must never stand for another's.
+        whose = None if owner is None else f"{protocol.kind} {owner}".encode()
+        super().__init__(body, protocol.history_field, whose)
         self.protocol = protocol
         # A server that has one model needs no name for it.
         nameless = not self.has("model") and self.has(protocol.history_field)
@@ -32,7 +34,7 @@ class Request(Document):
 
     @cached_property
     def history(self) -> History:
-        return History(self.protocol.messages(self), self.protocol.entries)
+        return History(self.protocol.messages(self), self.protocol.entries, self._note.gists)
 
     @cached_property
     def tools(self) -> list[Tool]:

@@ -1,6 +1,7 @@
 """Reading a stream in the event loop's own callback.
 
 A model sends one small event at a time, and waking a task for each costs more than the event does.
+Events that come in a burst are left to gather in the kernel, for a millisecond at most.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ async def pump(response: ClientResponse, step: Step, patience: float = 0) -> boo
             return False
         transport = response.connection and response.connection.transport
         if transport and not transport.is_closing():
-            if await (_PatientTap if patience else _Tap)(transport, content, step, patience).run():
+            if await _Tap(transport, content, step, patience).run():
                 return True
         elif (chunk := await content.readany()) and step(chunk):
             return True
@@ -45,6 +46,11 @@ def _feed(content: StreamReader, step: Step) -> bool:
 
 class _Tap(asyncio.Protocol):
     """Stands in front of aiohttp's protocol, which still does all the parsing."""
+
+    _waiting: asyncio.TimerHandle | None = None
+    _gathering: asyncio.TimerHandle | None = None
+    _flushed_at_byte = 0
+    _last_read = 0.0
 
     def __init__(
         self, transport: asyncio.Transport, content: StreamReader, step: Step, patience: float
@@ -65,12 +71,35 @@ class _Tap(asyncio.Protocol):
             self._remove()
 
     def _remove(self) -> None:
+        if self._waiting:
+            self._waiting.cancel()
+        self._resume()
         if not self._transport.is_closing() and self._transport.get_protocol() is self:
             self._transport.set_protocol(self._inner)
 
     def data_received(self, data: bytes) -> None:
         self._inner.data_received(data)
+        total = self._content.total_bytes
+        if not self._patience or total - self._flushed_at_byte > _BATCH_BYTES or self._content.is_eof():
+            self._flushed_at_byte = total
+            self._flush()
+        elif self._waiting is None:
+            self._waiting = self._loop.call_later(self._patience, self._on_time)
+        before, self._last_read = self._last_read, time.monotonic()
+        burst = self._last_read - before < _BURST_SECONDS and total > _GATHER_AFTER_BYTES
+        if burst and len(data) < _BATCH_BYTES and self._stop and not self._stop.done():
+            self._transport.pause_reading()  # so that the kernel gathers the events, and wakes us once
+            self._gathering = self._loop.call_later(_GATHER_SECONDS, self._resume)
+
+    def _on_time(self) -> None:
+        self._waiting = None
         self._flush()
+
+    def _resume(self) -> None:
+        if self._gathering and not self._transport.is_closing():
+            self._gathering.cancel()
+            self._gathering, self._last_read = None, time.monotonic()
+            self._transport.resume_reading()
 
     def _flush(self) -> None:
         if not self._stop or self._stop.done():
@@ -98,42 +127,3 @@ class _Tap(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._inner.resume_writing()
-
-
-class _PatientTap(_Tap):
-    """For a held turn, where no client waits for any one event."""
-
-    _timer: asyncio.TimerHandle | None = None
-    _gathering: asyncio.TimerHandle | None = None
-    _flushed_at_byte = 0
-    _last_read = 0.0
-
-    def _remove(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._resume()
-        super()._remove()
-
-    def data_received(self, data: bytes) -> None:
-        self._inner.data_received(data)
-        total = self._content.total_bytes
-        if total - self._flushed_at_byte > _BATCH_BYTES or self._content.is_eof():
-            self._flushed_at_byte = total
-            self._flush()
-        elif self._timer is None:
-            self._timer = self._loop.call_later(self._patience, self._on_time)
-        before, self._last_read = self._last_read, time.monotonic()
-        burst = self._last_read - before < _BURST_SECONDS and total > _GATHER_AFTER_BYTES
-        if burst and len(data) < _BATCH_BYTES and self._stop and not self._stop.done():
-            self._transport.pause_reading()  # so that the kernel gathers the events, and wakes us once
-            self._gathering = self._loop.call_later(_GATHER_SECONDS, self._resume)
-
-    def _on_time(self) -> None:
-        self._timer = None
-        self._flush()
-
-    def _resume(self) -> None:
-        if self._gathering and not self._transport.is_closing():
-            self._gathering.cancel()
-            self._gathering, self._last_read = None, time.monotonic()
-            self._transport.resume_reading()

@@ -82,8 +82,9 @@ class Dispatch:
 
     async def handle(self, body: Bytes) -> None:
         received, client = time.perf_counter(), self.client
+        owner = ascii([self.client_id, *map(self.headers.get, caller.CREDENTIALS)])
         try:
-            request = await decoding.parse(body, lambda: Request(client.protocol, body))
+            request = await decoding.parse(body, lambda: Request(client.protocol, body, owner))
         except GateError:
             if self.path in _TURNS and client.http.method == "POST":
                 raise

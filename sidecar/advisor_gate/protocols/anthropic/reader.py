@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
 from advisor_gate.gate.conversation import Usage
-from advisor_gate.protocols import endings, rawjson, sse
+from advisor_gate.protocols import endings, rawjson, runs, sse
 from advisor_gate.protocols.rawjson import ABSENT, Malformed, count, decode, decode_or, raw
 from advisor_gate.protocols.reader import DONE, Reader
 
@@ -45,6 +45,7 @@ _CONTENT: Decoder[str | list[Raw] | None] = Decoder(str | list[Raw] | None)
 
 class MessagesReader(Reader):
     deltas = (b"event: content_block_delta\n",)
+    run = runs.of(deltas)
     known_events = ("message", "content_block_")
     last_events = ("message_stop",)
 

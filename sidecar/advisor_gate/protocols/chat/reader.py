@@ -1,11 +1,12 @@
 """Reading a Chat Completions reply."""
 
+import re
 from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
-from advisor_gate.protocols import endings, sse
+from advisor_gate.protocols import endings, runs, sse
 from advisor_gate.protocols.chat import assembly
 from advisor_gate.protocols.rawjson import ABSENT, Malformed, decode, raw
 from advisor_gate.protocols.reader import DONE, Reader
@@ -44,6 +45,19 @@ _CHUNK, _CONTENT, _ANY = Decoder(_Chunk), Decoder(_Content), Decoder()
 
 
 class ChatReader(Reader):
+    run = runs.ALIKE
+
+    def _read_run(self, run: re.Match[bytes]) -> bytes:
+        """Each event names the model, before or after its text, so all get the change that their sum does."""
+        head, tail, texts = run["head"], run["tail"], runs.texts(run)
+        said = b"".join(texts)
+        read = self._read_events(head + said + tail)
+        if read.endswith(said + tail):
+            head = read[: -len(said + tail)]
+        else:
+            tail = read[len(head + said) :]
+        return head + (tail + head).join(texts) + tail
+
     def _read_event(self, block: bytes, data: bytes) -> bytes:
         if data.startswith(DONE):
             if self._opened or self.unreadable:

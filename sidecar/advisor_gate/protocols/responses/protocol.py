@@ -56,13 +56,13 @@ class Responses(openai.OpenAI):
     limit_fields = ("max_output_tokens",)
     reader = ResponsesReader
 
-    def messages(self, request: Document) -> list[Raw]:
+    def messages(self, request: Document) -> Sequence[Raw]:
         given = request.get("input")
         if memoryview(given)[0] == ord('"'):
             return [raw({"role": "user", "content": given})]
         if given == ABSENT and any(map(request.has, (*_SERVER_SIDE_HISTORY, "prompt"))):
             return []
-        return request.objects("input")
+        return request.messages()
 
     def _entries(self, message: Raw) -> list[Entry]:
         item = decode(ITEM, message)

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct, structs
 from msgspec.json import Decoder, encode
 
-from advisor_gate.protocols import endings, rawjson, sse
+from advisor_gate.protocols import endings, rawjson, runs, sse
 from advisor_gate.protocols.rawjson import ABSENT, decode, decode_or, raw
 from advisor_gate.protocols.reader import DONE, Reader
 from advisor_gate.protocols.responses.shapes import ANSWERED_IN_TEXT, ITEM, TYPED_LIST
@@ -55,6 +55,7 @@ class ResponsesReader(Reader):
             b"reasoning_text",
         )
     )
+    run = runs.of(deltas)
     last_events = ("response.completed", "response.incomplete", "response.failed", "response.done")
     known_events = ("message", "response.output_item.", *last_events)
 

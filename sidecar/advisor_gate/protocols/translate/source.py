@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+from advisor_gate.protocols import runs
 from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.protocols.reader import Reader
 from advisor_gate.protocols.translate import failure
@@ -17,6 +18,7 @@ _REFUSAL = re.compile(
 
 class Source(Reader):
     deltas: ClassVar[tuple[bytes, ...]] = ()  # every event is read
+    run = runs.ALIKE
 
     def __init__(self, streamed: bool, writer: Writer) -> None:
         super().__init__(streamed, None)
@@ -34,6 +36,9 @@ class Source(Reader):
         self.writer.finish(
             stop if self.ending.interrupted else "done", self.ending.usage, self._reasoning_tokens
         )
+
+    def _read_run(self, run: re.Match[bytes]) -> bytes:
+        return self._read_events(runs.as_one(run))
 
     def _fail(self, error: Any) -> None:
         self.failure = self.failure or failure.from_event(error)

@@ -5,7 +5,6 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from advisor_gate.protocols import runs
 from advisor_gate.protocols.anthropic.reader import MessagesReader
 from advisor_gate.protocols.rawjson import ABSENT, count, decode, decode_or
 from advisor_gate.protocols.translate.form import Thought
@@ -46,9 +45,6 @@ class MessagesSource(Source, MessagesReader):  # type: ignore[misc]  # `deltas` 
         # Events that the reader puts together: those of the thought in hand, and those that wait for the end.
         self._thought: list[bytes] = []
         self._rest: list[bytes] = []
-
-    def _read_events(self, whole: bytes) -> bytes:
-        return super()._read_events(runs.joined(whole))
 
     def _read_event(self, block: bytes, data: bytes) -> bytes:
         event = decode_or(_EVENT, data, None) or _Event()

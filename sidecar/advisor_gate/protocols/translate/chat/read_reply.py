@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from advisor_gate.protocols import runs, thinking
+from advisor_gate.protocols import thinking
 from advisor_gate.protocols.chat import assembly
 from advisor_gate.protocols.chat.reader import ChatReader, _Chunk
 from advisor_gate.protocols.chat.shapes import as_text
@@ -24,9 +24,6 @@ class ChatSource(Source, ChatReader):
         self._whole: Json | None = None  # a message, which counts unless it only repeats the deltas
         self._heard = self._spoke = False
         self._owes_reasoning = False  # DeepSeek wants even an empty `reasoning_content` back with a call
-
-    def _read_events(self, whole: bytes) -> bytes:
-        return super()._read_events(runs.joined(whole))
 
     def _note(self, chunk: _Chunk, data: bytes) -> None:
         super()._note(chunk, data)
