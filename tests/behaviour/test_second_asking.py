@@ -1,12 +1,17 @@
 """An advisor that answers, but not with a verdict."""
 
+import pytest
+
 from tests.support import AUTO, Raw
 
 
-async def test_an_advisor_that_gives_no_verdict_is_asked_for_one(start_gate, executor, advisor):
+@pytest.mark.parametrize(
+    "unclear", ["The tests were never run, which is a worry.", "REDO: No, the tests fail."]
+)
+async def test_an_advisor_that_gives_no_verdict_is_asked_for_one(start_gate, executor, advisor, unclear):
     agent = (await start_gate(router=AUTO)).agent()
     executor.will("Done.", "Tested.")
-    advisor.will("The tests were never run, which is a worry.", "REDO Run the tests.")
+    advisor.will(unclear, "REDO Run the tests.")
 
     turn = await agent.say("Fix it.")
 

@@ -1,7 +1,8 @@
 """What the advisor's answer means.
 
 A verdict is a statement of APPROVE or REDO: not a question, a denial, a quotation or a mention. An answer
-that states both, or neither, has none. No verdict is always better than the wrong one.
+that states both, or neither, has none. No verdict is always better than the wrong one, and
+the advisor is then asked again. So a wording that could mean either needs no rule here.
 """
 
 import re
@@ -20,20 +21,22 @@ def _any_case(pattern: str) -> re.Pattern[str]:
 
 _WORD = _any_case(r"(?<![a-z0-9]) (?<![a-z0-9][-_]) (?:(approved?)|redo) (?![a-z0-9]|[-_][a-z0-9])")
 _MARKUP = re.compile(r"</?\w+>|<\|\w+\|>|\\\w+\{|\[[xX]\]|[*_`\"'#(){}\[\]\u2705\u2714\ufe0f]")
+_NAMES_A_VERDICT = r"(?:.*[\W_])?(?:verdict|decision|answer)(?:[ ]is)?\W*"
 # What may stand before a statement in its sentence: a label, or words that lead to a conclusion.
 _LEAD = _any_case(
-    r"""\W* (?:\d\W+)? (?:
-        (?P<label> (?:\w+[ ]){0,3}\w+[ ]?[:\uff1a=] | (?:.*[ ])?(?:verdict|decision|answer)(?:[ ]is)?\W* )
+    rf"""\W* (?:\d\W+)? (?:
+        (?P<label> (?:\w+[ ]){{0,3}}\w+[ ]?[:\uff1a=] | {_NAMES_A_VERDICT} )
         | i(?:[ ]recommend(?:[ ]a)?)? | (?:.*\W)?(?:so|therefore|thus|hence),?
         | (?:this|it)[ ](?:needs|requires)[ ]a
     )? [ ]*"""
 )
 # Orders and loans are approved too, so most labels do not make a verdict of that word.
 _VERDICT_LABEL = _any_case(
-    r"""(?:.*[\W_])?(?:verdict|decision|answer)(?:[ ]is)?\W*
+    rf"""{_NAMES_A_VERDICT}
     | (?:(?:my|the|final|overall|review)[ _])*
       (?:outcome|review|assessment|result|recommendation|conclusion|judge?ment|status|action)\W*"""
 )
+_SAYS_SOMETHING = re.compile(r"[.!?]|\w+\W+\w+\W+\w")  # more than a heading does
 _NOT_NOW = _any_case(r"\b(?:previous|earlier|prior|last|expected)(?:[ ]\w+){0,2}\W*$")
 _IMPERATIVE = re.compile(r" (?:the|it|this|that|your|all|every\w*|step|and|with|because|by)\b")
 _OPENS_A_PLAN = re.compile(r"REDO [A-Z][a-z]")
@@ -48,7 +51,7 @@ _DENIAL = _any_case(
     | (?:[ ](?:needed|necessary|required))?[ ]*[:=?-][ ]*(?:no|nope|false|none|n/a|never)
         [ ]*(?:[.,;!\n]|-[ ]|\Z)"""
 )
-_PRAISE = r"looks[ ](?:good|correct|fine)|lgtm|all[ ]good"
+_PRAISE = r"looks[ ](?:good|correct|fine|right)|lgtm|all[ ]good"
 # An approval must be wholehearted, since it lets the work out.
 _AGREES = _any_case(rf"[ ]+(?:{_PRAISE}|(?:because|since|the[ ]work)\b|(?-i:[A-Z]))")
 _RESERVATION = _any_case(
@@ -63,9 +66,7 @@ _DISSENT = _any_case(
         (?:(?:needs?|reason)[ ])?(?:(?:for|to)[ ])?(?:a[ ])?
         |\b(?:earlier|previous|last|prior|my|the)[ ]))?\bredo\b(?![ ](?:is[ ])?(?:not|isn|unnecessary))"""
 )
-_APPROVES = _any_case(
-    rf"(?:{_PRAISE}|looks[ ]right)(?!,?[ ](?:but|except))|(?:\b(?:is|i)[ ]|[.!,]\s+)approv(?:ed?|ing)\b"
-)
+_APPROVES = _any_case(rf"(?:{_PRAISE})(?!,?[ ](?:but|except))|(?:\b(?:is|i)[ ]|[.!,]\s+)approv(?:ed?|ing)\b")
 _WHOLE_SENTENCES = re.compile(r".*(?:[^\W\d][.!?](?=\s)|(?=\n))", re.DOTALL)
 _PLAN_START = re.compile(
     r"""[*_`"'\])}]*+(?:</\w+>)?(?:[:.,;!\uff1a][*_`]*+|[ ]*+[-:](?=\s)|[ ]*+[\u2013\u2014])?"""
@@ -133,47 +134,40 @@ def _may_state(label: str, word: object) -> bool:
 def _statements(text: str) -> Iterator[_Statement]:
     for found in _WORD.finditer(text):
         start, end = found.span()
-        written = text[max(start - _CONTEXT, 0) : start]
-        before, after = _MARKUP.sub("", written), _MARKUP.sub("", text[end : end + _CONTEXT])
-        above, _, line = before.rpartition("\n")
-        sentence = re.split(r"[.!?]\s", line)[-1]
-        lead = _LEAD.fullmatch(sentence)
-        if not lead or _QUOTATION.search(written.rpartition("\n")[2]) or _DENIAL.match(after):
+        after = _MARKUP.sub("", text[end : end + _CONTEXT])
+        place = _place(found, after)
+        if place is None or _DENIAL.match(after):
             continue
-        if lead["label"] and not _may_state(lead["label"], found[0]):
-            continue
-        earlier = before[: len(before) - len(sentence)]
-        opens = (
-            start < _CONTEXT
-            and not re.search(r"\w+\W+\w+\W+\w", earlier)
-            and (bool(lead["label"]) or len(sentence) < 8)
-        )
-        if (
-            above.strip()
-            and not line.strip()
-            and not _may_follow(above, written, is_last=not after.strip(" .\n"))
-        ):
-            continue
-        first_words = opens and not re.search(r"[.!?]", earlier)
-        set_apart = _ALONE.match(after) or (
-            _HEADING.match(after) and (found[0].isupper() or first_words or lead["label"])
-        )
+        shouted, opens = found[0].isupper(), place == "opening"
+        set_apart = _ALONE.match(after) or (_HEADING.match(after) and (shouted or place != "sentence"))
         if found[1]:
-            explained = _AGREES.match(after) or text.startswith(" (", end)
-            if not _RESERVATION.match(after) and (
-                set_apart or (found[0].isupper() and first_words and explained)
-            ):
-                yield _Statement("approve", start, end, first_words)
-        # "Redo the migration" is one, and "Redo button works now" is not.
-        elif (
-            set_apart
-            or (first_words and _OPENS_A_PLAN.match(text, start))
-            or (
-                (found[0].isupper() or (first_words and _IMPERATIVE.match(after)))
-                and not _APPROVES.search(text, end)
-            )
-        ):
-            yield _Statement("redo", start, end, first_words)
+            explained = shouted and opens and (_AGREES.match(after) or text.startswith(" (", end))
+            if (set_apart or explained) and not _RESERVATION.match(after):
+                yield _Statement("approve", start, end, opens)
+        else:
+            # "Redo the migration" is one, and "Redo button works now" is not.
+            orders = (shouted or (opens and _IMPERATIVE.match(after))) and not _APPROVES.search(text, end)
+            if set_apart or orders or (opens and _OPENS_A_PLAN.match(text, start)):
+                yield _Statement("redo", start, end, opens)
+
+
+def _place(found: re.Match[str], after: str) -> Literal["opening", "label", "sentence"] | None:
+    """What the word begins or follows. None if what precedes it makes it no statement."""
+    written = found.string[max(found.start() - _CONTEXT, 0) : found.start()]
+    before = _MARKUP.sub("", written)
+    above, _, line = before.rpartition("\n")
+    sentence = re.split(r"[.!?]\s", line)[-1]
+    lead = _LEAD.fullmatch(sentence)
+    if not lead or _QUOTATION.search(written.rpartition("\n")[2]):
+        return None
+    if lead["label"] and not _may_state(lead["label"], found[0]):
+        return None
+    if above.strip() and not line.strip() and not _may_follow(above, written, not after.strip(" .\n")):
+        return None
+    is_first = found.start() < _CONTEXT and not _SAYS_SOMETHING.search(before.removesuffix(sentence))
+    if is_first and (lead["label"] or len(sentence) < 8):
+        return "opening"
+    return "label" if lead["label"] else "sentence"
 
 
 def _may_follow(above: str, written: str, is_last: bool) -> bool:
