@@ -10,14 +10,25 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from advisor_gate.config.schema import State
-from advisor_gate.state.records import KEPT, KINDS, TRIM, Increment, Kind, OldReview, Record, Records
+from advisor_gate.state.records import DAY, KEPT, KINDS, TRIM, Increment, Kind, OldReview, Record, Records
 from advisor_gate.state.sqlite_file import StateFile
+from advisor_gate.state.store import KEEP_SECONDS
 
 _TOTAL = "shelf = ? AND seconds = ? AND start = ? AND cell = ?"
 _TRIM_TOTALS = (
     "DELETE FROM totals WHERE (shelf, seconds, start, cell) IN"
     " (SELECT shelf, seconds, start, cell FROM totals"
     " WHERE shelf = ? AND seconds = ? AND start < ? LIMIT 200)"
+)
+# Past this size, budgets and plans go before they expire. Recordings have a limit of their own.
+MAX_BYTES = 2**30
+_USED_BYTES = (
+    "SELECT (page_count - freelist_count) * page_size"
+    " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
+_FORGET = (
+    "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries"
+    " WHERE expires BETWEEN ? AND ? AND key NOT LIKE '%:recording%' ORDER BY expires LIMIT 200)"
 )
 
 
@@ -112,6 +123,10 @@ class SQLiteRecords(Records):
                     for seconds, kept in KEPT.items():
                         old = shelf, seconds, time.time() - kept
                         more |= db.execute(_TRIM_TOTALS, old).rowcount > 0
+                if db.execute(_USED_BYTES).fetchone()[0] > MAX_BYTES:
+                    # Each use puts the expiry off, so this spares the last day's, and links that last a day.
+                    idle = time.time() + 2 * DAY, time.time() + KEEP_SECONDS - DAY
+                    more |= db.execute(_FORGET, idle).rowcount > 0
             return more
 
         return await self._file.run(remove)
