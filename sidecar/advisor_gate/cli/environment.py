@@ -43,6 +43,7 @@ def environment(snapshot: Snapshot, gate: Gate, kind: Kind, typed_executor: str,
         executor_model=gate.executor.model,
         kind=kind,
         translated=kind != executor.protocol.kind,
+        on_a_cloud=executor.platform is not None,
         gate_holds_key=gate_holds_key,
         policy=gate.policy,
     )
