@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from heapq import nlargest
 from itertools import chain, cycle, groupby, islice, pairwise
 
+import re2
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -22,15 +22,17 @@ _WRITING_COMMAND = re.compile(
     r"<<|\b(?:sed|perl) -\w*i|\b(?:tee|patch|mv|cp|edit|create|insert|str_replace|apply_patch|write\w*)\b"
     r"|git (?:apply|checkout|restore|revert)|(?<![\d=>-])>>? ?(?!/dev/null)[\w./~$\"']"
 )
-_TEST_RUNNER = re.compile(
+_COMMANDS = re2.Set.SearchSet()  # one pass finds all the kinds that a command is of
+_TEST_RUNNER = _COMMANDS.Add(
     r"\b(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|rspec|ctest|phpunit|run_?tests?)\b"
     r"|\b(?:npm|yarn|pnpm|cargo|go|make|mvn|gradlew?|dotnet|manage\.py) (?:run )?(?:test|check)\b|bin/test\b"
 )
-_CHECK = re.compile(r"test|repro|verif|check|valid", re.IGNORECASE)
-_TEST_FILE = re.compile(r"(?:python[\d.]* |node |sh |\./)\S{0,200}?(?:test|repro|verif)")
-_RUN = re.compile(
+_CHECK = _COMMANDS.Add(r"(?i)test|repro|verif|check|valid")
+_TEST_FILE = _COMMANDS.Add(r"(?:python[\d.]* |node |sh |\./)\S*(?:test|repro|verif)")
+_RUN = _COMMANDS.Add(
     r"\b(?:python[\d.]*|node|bash|sh|Rscript|ruby|java|make|cargo|go)[ \t]+\S|(?:^|[\s\"])\./\w"
 )
+_COMMANDS.Compile()
 _SHELL_BLOCK = re.compile(r"```\w{0,12}(?:bash|sh|shell)\w{0,12}[ \t]*\n")
 _KINDS: tuple[EntryKind, ...] = ("assistant", "call")
 _RECENT_STEPS, _KEPT_CHECKS = 60, 3
@@ -163,12 +165,12 @@ def is_edit(entry: Entry) -> bool:
 def _checks(conversation: Sequence[Entry]) -> Iterator[int]:
     """The last output is often housekeeping, so the last tests are looked for too."""
     steps = [
-        (ends(conversation[step[0]].text), step) for step in nlargest(_RECENT_STEPS, _steps(conversation))
+        (set(_COMMANDS.Match(ends(conversation[step[0]].text)) or ()), step)
+        for step in sorted(_steps(conversation), reverse=True)[:_RECENT_STEPS]
     ]
 
-    def latest(count: int, *patterns: re.Pattern[str]) -> Iterator[list[int]]:
-        matching = (step for command, step in steps if all(pattern.search(command) for pattern in patterns))
-        return islice(matching, count)
+    def latest(count: int, *kinds: int) -> Iterator[list[int]]:
+        return islice((step for found, step in steps if found.issuperset(kinds)), count)
 
     for step in (
         *latest(1),

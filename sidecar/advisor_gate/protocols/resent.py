@@ -43,6 +43,7 @@ class Items(Sequence[Raw]):
     """An array's items. Most are never looked at, so each is cut out only when it is."""
 
     def __init__(self, whole: Raw, note: Note) -> None:
+        self.whole = whole
         self._view, self._starts, self._ends = memoryview(whole), note.starts, note.ends
 
     def __len__(self) -> int:

@@ -82,6 +82,7 @@ def _content_entries(
     """`source` gives the content as it was sent, which only a block unknown to us needs."""
     if not isinstance(content, list):
         return [Entry(kind, content)] if content else []
+    entries: list[Entry] = []
     sent: list[Any] = []
 
     def whole(at: int) -> Any:
@@ -89,18 +90,18 @@ def _content_entries(
             sent.extend(decode(rawjson.ANY, source()))
         return sent[at]
 
-    return [
-        _block_entry(kind, block, partial(whole, at))
-        for at, block in enumerate(content)
-        if block.text or (block.type != "text" and block.type not in _THINKING)
-    ]
+    for at, block in enumerate(content):
+        if block.type == "text":
+            if block.text:
+                entries.append(Entry(kind, block.text))
+        elif block.type.endswith("tool_use"):
+            entries.append(Entry("call", rawjson.readable(block.input), block.name, block.id))
+        elif block.text or block.type not in _THINKING:
+            entries.append(_block_entry(kind, block, partial(whole, at)))
+    return entries
 
 
 def _block_entry(kind: EntryKind, block: _Block, whole: Callable[[], object]) -> Entry:
-    if block.type == "text":
-        return Entry(kind, block.text)
-    if block.type.endswith("tool_use"):
-        return Entry("call", rawjson.readable(block.input), block.name, block.id)
     if block.type.endswith("tool_result"):
         return Entry(
             "result", _result_text(block, whole), "error" if block.is_error else "", block.tool_use_id

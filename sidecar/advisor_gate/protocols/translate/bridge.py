@@ -8,9 +8,11 @@ from msgspec.json import encode
 
 from advisor_gate.protocols.anthropic.reader import MessagesReader
 from advisor_gate.protocols.chat.reader import ChatReader
+from advisor_gate.protocols.document import array
 from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.protocols.reader import Reader
 from advisor_gate.protocols.request import Request
+from advisor_gate.protocols.resent import Items
 from advisor_gate.protocols.responses.reader import ResponsesReader
 from advisor_gate.protocols.translate import adjustments, failure, tokens
 from advisor_gate.protocols.translate.anthropic import read_request as from_messages
@@ -104,7 +106,7 @@ class _ForResponses(Translating, ResponsesReader):
 
 
 class _Parts(NamedTuple):
-    read_request: Callable[[Request, list[Raw]], Prompt]
+    read_request: Callable[[Request, Raw], Prompt]
     write_request: Callable[[Prompt, Destination], Json]
     source: Callable[[bool, Writer], Source]
     writer: Callable[[Prompt, str, bytes], Writer]
@@ -128,7 +130,8 @@ _PARTS = {
 
 def _prompt(request: Request, messages: Sequence[Raw] | None) -> Prompt:
     given = request.history.messages if messages is None else messages
-    prompt = _PARTS[request.protocol.kind].read_request(request, list(given))
+    whole = given.whole if isinstance(given, Items) else Raw(b"".join(array(given)))
+    prompt = _PARTS[request.protocol.kind].read_request(request, whole)
     if prompt.choice not in (None, "auto", "none", "required"):
         raise Untranslatable(f"the tool choice `{prompt.choice!s:.100}`")
     return prompt

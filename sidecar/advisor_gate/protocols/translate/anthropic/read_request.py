@@ -108,11 +108,11 @@ class _Options(Struct):
     stop_sequences: list[str] | None = None
 
 
-_OPTIONS, _MESSAGE = Decoder(_Options), Decoder(_Message)
+_OPTIONS, _MESSAGES = Decoder(_Options), Decoder(list[_Message])
 _CONTENT: Decoder[str | list[_Block] | None] = Decoder(str | list[_Block] | None)
 
 
-def read_request(request: Request, messages: list[Raw]) -> Prompt:
+def read_request(request: Request, messages: Raw) -> Prompt:
     options = read_options(request, _OPTIONS, ("model", "stream", "messages", *DROPPED))
     output = options.output_config or _Output()
     prompt = Prompt(
@@ -137,7 +137,7 @@ def read_request(request: Request, messages: list[Raw]) -> Prompt:
     system = options.system or []
     blocks = [_Block("text", system)] if isinstance(system, str) else system
     opening: list[Part] = [Text(_without_billing(block.text)) for block in blocks]
-    said = [read(_MESSAGE, message, "a message") for message in messages]
+    said = read(_MESSAGES, messages, "a message")
     if said and said[-1].role == "assistant" and said[-1].content:
         raise Untranslatable("a prefill (a last message that is the assistant's)")
     last_user = max((at for at, message in enumerate(said) if message.role == "user"), default=0)

@@ -90,19 +90,19 @@ def _format(prompt: Prompt) -> Json | None:
 
 
 def _block(part: Part) -> object:
-    match part:
-        case Text():
-            return {"type": "text", "text": part.text}
-        case Call():
-            arguments = as_object(part.arguments)
-            return {"type": "tool_use", "id": portable(part.id), "name": part.name, "input": arguments}
-        case Result():
-            block = {"type": "tool_result", "tool_use_id": portable(part.id), "content": _content(part)}
-            return block | {"is_error": True} if part.failed else block
-        case Thought():
-            return part.native
-        case Media(kind="image"):
-            return {"type": "image", "source": _source(part)}
+    if type(part) is Text:
+        return {"type": "text", "text": part.text}
+    if type(part) is Call:
+        arguments = as_object(part.arguments)
+        return {"type": "tool_use", "id": portable(part.id), "name": part.name, "input": arguments}
+    if type(part) is Result:
+        block = {"type": "tool_result", "tool_use_id": portable(part.id), "content": _content(part)}
+        return block | {"is_error": True} if part.failed else block
+    if isinstance(part, Thought):
+        return part.native
+    assert isinstance(part, Media)
+    if part.kind == "image":
+        return {"type": "image", "source": _source(part)}
     return given(type="document", source=_source(part), title=part.name)
 
 

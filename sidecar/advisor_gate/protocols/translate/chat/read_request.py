@@ -109,11 +109,11 @@ class _Options(Struct):
     modalities: list[str] | None = None
 
 
-_OPTIONS, _MESSAGE = Decoder(_Options), Decoder(_Message)
+_OPTIONS, _MESSAGES = Decoder(_Options), Decoder(list[_Message])
 _CONTENT: Decoder[str | list[_Part] | None] = Decoder(str | list[_Part] | None)
 
 
-def read_request(request: Request, messages: list[Raw]) -> Prompt:
+def read_request(request: Request, messages: Raw) -> Prompt:
     options = read_options(request, _OPTIONS, ("model", "stream", "messages", *DROPPED))
     if options.n not in (None, 1):
         raise Untranslatable("an `n` other than 1")
@@ -142,7 +142,7 @@ def read_request(request: Request, messages: list[Raw]) -> Prompt:
         tools.keep_only({tools.name(tool.inner("a tool").name) for tool in allowed.tools})
     else:
         prompt.choice, prompt.forced = "required", tools.name(choice.inner("a tool choice").name)
-    prompt.messages = [_message(read(_MESSAGE, message, "a message"), tools) for message in messages]
+    prompt.messages = [_message(message, tools) for message in read(_MESSAGES, messages, "a message")]
     return prompt
 
 

@@ -101,11 +101,11 @@ class _Options(Struct):
     prompt_cache_key: str | None = None
 
 
-_OPTIONS, _ITEM, _TOOLS = Decoder(_Options), Decoder(_Item), Decoder(list[_Tool])
+_OPTIONS, _ITEMS, _TOOLS = Decoder(_Options), Decoder(list[_Item]), Decoder(list[_Tool])
 _OUTPUT: Decoder[str | list[_Part] | None] = Decoder(str | list[_Part] | None)
 
 
-def read_request(request: Request, messages: list[Raw]) -> Prompt:
+def read_request(request: Request, messages: Raw) -> Prompt:
     options = read_options(request, _OPTIONS, ("model", "stream", "input", *DROPPED))
     prompt = Prompt(
         messages=[Message("system", [Text(options.instructions or "")])],
@@ -123,7 +123,7 @@ def read_request(request: Request, messages: list[Raw]) -> Prompt:
         # Codex offers the provider's web search unasked, and works without it.
         if not (tool.type == "web_search" and (is_codex or tool.external_web_access is False)):
             _offer(tools, tool)
-    prompt.messages += [_message(read(_ITEM, item, "an input item"), tools) for item in messages]
+    prompt.messages += [_message(item, tools) for item in read(_ITEMS, messages, "an input item")]
     choice = options.tool_choice
     if not isinstance(choice, _Tool):
         prompt.choice = choice
