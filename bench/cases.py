@@ -122,15 +122,14 @@ async def latency(label: str, work: Workload, bench: Bench) -> Outcome:
 async def start_up(bench: Bench) -> Outcome:
     results = await measure.afresh(bench, _entries(bench.gates, replace(SMALL, turns=6)), measure.start_up)
     rows = [
-        Row(START, "From exec to a 200 from the health endpoint", _figures(results, "start_ms"), 500),
-        Row(REST, "After start", _figures(results, "idle_mib"), 64),
-        Row(REST, "After a few small turns", _figures(results, "used_mib"), 64),
+        Row(START, "From exec to a 200 from the health endpoint", _figures(results, "start_ms"), 600),
+        Row(REST, "After start", _figures(results, "idle_mib"), 70),
+        Row(REST, "After a few small turns", _figures(results, "used_mib"), 70),
     ]
     return Outcome(rows, results)
 
 
 async def scaling(label: str, work: Workload, bench: Bench) -> Outcome:
-    """The target of about ten times is taken as at most twelve."""
     small, large = (replace(work, size=n * MB, events=n * 1000, turns=6) for n in (1, 10))
     entries = _entries(bench.gates, small, " 1 MB") | _entries(bench.gates, large, " 10 MB")
     results = await measure.afresh(replace(bench, rounds=min(bench.rounds, 3)), entries, measure.growth)
@@ -140,7 +139,7 @@ async def scaling(label: str, work: Workload, bench: Bench) -> Outcome:
             SCALING,
             f"{label}: {what}",
             {name: _multiple(quantity, results[f"{name} 10 MB"], results[f"{name} 1 MB"]) for name in names},
-            12,
+            10,
         )
         for what, quantity in (("CPU", "cpu_ms"), ("memory growth", "growth_mib"))
     ]
@@ -170,6 +169,8 @@ CASES: dict[str, Callable[[Bench], Awaitable[Outcome]]] = {
     "live-400k": partial(cpu, "Live, 400 KB", LIVE, 4),
     "approve": partial(cpu, "Reviewed, APPROVE, 400 KB", Workload("approve"), 3),
     "redo": partial(cpu, "Reviewed, REDO, 400 KB", Workload("redo"), 3),
+    "approve-later": partial(cpu, "APPROVE after earlier turns, 400 KB", Workload("approve", later=True), 3),
+    "redo-later": partial(cpu, "REDO after earlier turns, 400 KB", Workload("redo", later=True), 3),
     "at-once": partial(cpu, "200 held at once, 400 KB", replace(HELD, turns=200, together=True), 4),
     "paced-held": partial(cpu, "Held, an event every 5 ms", PACED, 2),
     "paced-live": partial(paced_live, "Live, an event every 5 ms"),

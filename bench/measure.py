@@ -91,6 +91,7 @@ class Lane:
 async def cost(lane: Lane) -> Samples:
     """One round: CPU per turn, peak memory, and each turn's time."""
     work, turns, pid = lane.sessions.workload, lane.sessions.round(), lane.running.pid
+    await lane.play_checked([turn.earlier for turn in turns if turn.earlier])
     process.reset_peak(pid)
     before = await process.settled_cpu_ms(pid)
     if work.together:

@@ -36,6 +36,7 @@ class Turn:
     plans: int = 0  # Earlier plans that the gate should restore.
     gap: float = 0  # Seconds between events.
     finish: asyncio.Barrier | asyncio.Event | None = None  # The executor's last event waits for this.
+    earlier: "Turn | None" = None  # Of the same session. It is played first, and not measured.
 
     executor_saw: list[list[bytes]] = field(default_factory=list)
     advisor_saw: list[list[bytes]] = field(default_factory=list)

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count, cycle, islice
 from typing import Literal
 
@@ -30,6 +30,7 @@ class Workload:
     """
     - held: the session has its review left, and the turn ends in a tool call.
     - approve, redo: the turn claims to be done, in a new session.
+      With `later`, the session has had one turn, three steps back, which is not measured.
     - live: a REDO, three steps back, has spent the review. Our gate puts its plan back.
     """
 
@@ -41,6 +42,7 @@ class Workload:
     styles: tuple[Style, ...] = STYLES
     gap: float = 0
     together: bool = False  # All of a round's turns are in flight at once.
+    later: bool = False
     other_plans: int = 0
     translated_to: Protocol | None = None  # The executor's protocol, if it is not the client's.
 
@@ -92,19 +94,22 @@ class Sessions:
 
     def _next(self, number: int, style: Style) -> Turn:
         script, kind = self._script(style), self.workload.kind
-        if kind == "approve":
-            return replace(self._turn(next(_numbers), style, script.body, [script.claim]), verdict="APPROVE")
-        if kind == "redo":
-            events = [script.claim, script.call]
-            return replace(
-                self._turn(number := next(_numbers), style, _respelled(script.body, number), events),
-                verdict="REDO",
-            )
+        if kind in ("approve", "redo"):
+            return self._reviewed(next(_numbers), style, script)
         if kind == "held":
             return replace(self._following(number, style, script), held=self.gate.holds)
         # A claim would be reviewed if the gate had forgotten that the review is spent.
         turn = self._turn(number, style, script.body, [script.claim])
         return replace(turn, held=False, plans=int(self.gate.name == OURS))
+
+    def _reviewed(self, number: int, style: Style, script: _Script) -> Turn:
+        redo = self.workload.kind == "redo"
+        spelt = partial(_respelled, number=number) if redo else bytes
+        turn = self._turn(number, style, spelt(script.body), [script.claim, script.call][: 1 + redo])
+        earlier = self._turn(number, style, spelt(script.earlier_body), [script.earlier_call])
+        return replace(
+            turn, verdict="REDO" if redo else "APPROVE", earlier=earlier if self.workload.later else None
+        )
 
     def _following(self, number: int, style: Style, script: _Script) -> Turn:
         """The request answers the call that its session was last given, and the reply makes a new one."""

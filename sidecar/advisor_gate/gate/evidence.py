@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
+from functools import cache
 from itertools import chain, cycle, groupby, islice, pairwise
+from typing import Any
 
-import re2
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -22,17 +23,14 @@ _WRITING_COMMAND = re.compile(
     r"<<|\b(?:sed|perl) -\w*i|\b(?:tee|patch|mv|cp|edit|create|insert|str_replace|apply_patch|write\w*)\b"
     r"|git (?:apply|checkout|restore|revert)|(?<![\d=>-])>>? ?(?!/dev/null)[\w./~$\"']"
 )
-_COMMANDS = re2.Set.SearchSet()  # one pass finds all the kinds that a command is of
-_TEST_RUNNER = _COMMANDS.Add(
+_TEST_RUNNER = (
     r"\b(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|rspec|ctest|phpunit|run_?tests?)\b"
     r"|\b(?:npm|yarn|pnpm|cargo|go|make|mvn|gradlew?|dotnet|manage\.py) (?:run )?(?:test|check)\b|bin/test\b"
 )
-_CHECK = _COMMANDS.Add(r"(?i)test|repro|verif|check|valid")
-_TEST_FILE = _COMMANDS.Add(r"(?:python[\d.]* |node |sh |\./)\S*(?:test|repro|verif)")
-_RUN = _COMMANDS.Add(
-    r"\b(?:python[\d.]*|node|bash|sh|Rscript|ruby|java|make|cargo|go)[ \t]+\S|(?:^|[\s\"])\./\w"
-)
-_COMMANDS.Compile()
+_CHECK = r"(?i)test|repro|verif|check|valid"
+_TEST_FILE = r"(?:python[\d.]* |node |sh |\./)\S*(?:test|repro|verif)"
+_RUN = r"\b(?:python[\d.]*|node|bash|sh|Rscript|ruby|java|make|cargo|go)[ \t]+\S|(?:^|[\s\"])\./\w"
+_SIGNS = (_TEST_RUNNER, _CHECK, _TEST_FILE, _RUN)
 _SHELL_BLOCK = re.compile(r"```\w{0,12}(?:bash|sh|shell)\w{0,12}[ \t]*\n")
 _KINDS: tuple[EntryKind, ...] = ("assistant", "call")
 _RECENT_STEPS, _KEPT_CHECKS = 60, 3
@@ -162,15 +160,31 @@ def is_edit(entry: Entry) -> bool:
     )
 
 
+@cache
+def _all_signs() -> Any:
+    """RE2 looks for them all in one pass. It loads at the first transcript that must be trimmed."""
+    import re2
+
+    signs = re2.Set.SearchSet()
+    for sign in _SIGNS:
+        signs.Add(sign)
+    signs.Compile()
+    return signs
+
+
+def _signs_in(command: str) -> set[str]:
+    return {_SIGNS[number] for number in _all_signs().Match(command) or ()}
+
+
 def _checks(conversation: Sequence[Entry]) -> Iterator[int]:
     """The last output is often housekeeping, so the last tests are looked for too."""
     steps = [
-        (set(_COMMANDS.Match(ends(conversation[step[0]].text)) or ()), step)
+        (_signs_in(ends(conversation[step[0]].text)), step)
         for step in sorted(_steps(conversation), reverse=True)[:_RECENT_STEPS]
     ]
 
-    def latest(count: int, *kinds: int) -> Iterator[list[int]]:
-        return islice((step for found, step in steps if found.issuperset(kinds)), count)
+    def latest(count: int, *signs: str) -> Iterator[list[int]]:
+        return islice((step for found, step in steps if found.issuperset(signs)), count)
 
     for step in (
         *latest(1),

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-import re2
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
@@ -14,17 +13,19 @@ Bound = Annotated[int, Field(ge=1, le=2**31 - 1)]
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> Any:
     """RE2 searches in linear time, so no model output can stall the gate."""
+    import re2  # most gates have no pattern, and it takes 2 MiB
+
     options = re2.Options()
     options.log_errors = False
-    return re2.compile(pattern, options)
-
-
-def _valid_pattern(pattern: str) -> str:
     try:
-        compile_pattern(pattern)
+        return re2.compile(pattern, options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         raise ValueError(f"{reason}; write an RE2 pattern (no lookaround or backreferences)") from None
+
+
+def _valid_pattern(pattern: str) -> str:
+    compile_pattern(pattern)
     return pattern
 
 
