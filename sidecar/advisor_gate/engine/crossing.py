@@ -123,7 +123,8 @@ async def _translate(exchange: "Exchange", target: Target, work: Callable[[], T]
     body, limit = exchange.request.body, exchange.snapshot.server.max_buffered_bytes
 
     def within_the_limit() -> T:
-        if decoding.is_large(body) and decoded_size(Raw(body)) + _COPIES * len(body) > limit:
+        room = limit - _COPIES * len(body)
+        if decoding.is_large(body) and decoded_size(Raw(body), room) > room:
             raise GateError(
                 413, f"translating the request would take over {limit} bytes (max_buffered_bytes)"
             )

@@ -59,7 +59,8 @@ def _within(allowance: int, request: Request, work: Callable[[], T]) -> T:
     history, spent = request.history, 0
 
     def check(data: Raw) -> None:
-        if spent + decoded_size(data) + _WORKING_COPIES * len(data) > allowance:
+        room = allowance - spent - _WORKING_COPIES * len(data)
+        if decoded_size(data, room) > room:
             raise GateError(413, f"the conversation decodes to over {allowance} bytes (max_buffered_bytes)")
 
     def read_within_allowance(message: Raw) -> list[Entry]:

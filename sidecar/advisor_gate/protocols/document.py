@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Raw
@@ -17,7 +17,7 @@ Spans = dict[str, tuple[int, int]]
 # Each JSON value takes memory to decode, however short it is. No context window holds this many.
 MAX_COMMAS, MAX_MESSAGES = 2_000_000, 100_000
 _SLICE = 2**20
-BYTES_PER_VALUE = 300
+BYTES_PER_VALUE, _WIDEST = 300, 4
 _STAND_IN = b"[0"  # for the part of an array that is known
 _NEXT_OBJECT = re.compile(rb"\s*+[,\[]\s*+(?=\{)")
 
@@ -69,14 +69,23 @@ def _spans_around(body: Bytes, name: str, opening: int, known: int) -> Spans | N
     }
 
 
-def decoded_size(data: Raw) -> int:
-    """Roughly the memory that decoding takes. One wide character makes a whole string four times as big."""
-    view, width, values = memoryview(data), 1, 0
-    for at in range(0, len(view), _SLICE):
-        piece = bytes(view[at : at + _SLICE + 1])
-        width = width if piece.isascii() and b"\\u" not in piece else 4
-        values += piece.count(b"{") + piece.count(b"[")
-    return width * len(view) + BYTES_PER_VALUE * values
+def decoded_size(data: Raw, enough: int = 0) -> int:
+    """Roughly the memory that decoding takes. It looks no closer once it knows that `enough` will do.
+
+    One wide character makes a whole string four times as big.
+    """
+    view = memoryview(data)
+    if (worst := (_WIDEST + BYTES_PER_VALUE) * len(view)) <= enough:
+        return worst
+
+    def pieces(overlap: int = 0) -> Iterator[bytes]:
+        return (bytes(view[at : at + _SLICE + overlap]) for at in range(0, len(view), _SLICE))
+
+    values = BYTES_PER_VALUE * sum(piece.count(b"{") + piece.count(b"[") for piece in pieces())
+    wide = values + _WIDEST * len(view)
+    if wide <= enough or any(not piece.isascii() or b"\\u" in piece for piece in pieces(1)):
+        return wide
+    return values + len(view)
 
 
 def array(items: Sequence[Raw]) -> list[Piece]:
