@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+import time
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
@@ -57,6 +58,24 @@ async def test_slow_turns_arrive_whole_or_as_an_error_one_after_another(gate_and
     for step in (CUT, RESET):
         assert "terminal marker" in (await turn(slowly("Done.", then=[step], without=1))).error
     assert (await turn(slowly(Call("bash")))).calls
+
+
+@only("anthropic")
+@pytest.mark.parametrize("mode", ["enforce", "shadow"], ids=["held", "live"])
+async def test_a_burst_arrives_whole_though_the_connection_then_drops(gate_and_executor, advisor, mode):
+    async def moment(transport):
+        time.sleep(0.0001)
+
+    async def drop(transport):
+        transport.abort()
+
+    gate, executor = gate_and_executor
+    await gate.reconfigure(mode=mode)
+    advisor.always("APPROVE")
+    executor.always(edited(LONG, lambda events: [*(each for e in events for each in (moment, e)), drop]))
+
+    for _ in range(10):
+        assert (await gate.agent().say("Go.")).text == LONG
 
 
 async def test_a_live_event_reaches_the_client_before_the_next_is_written(gate, http, executor):

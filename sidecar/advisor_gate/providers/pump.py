@@ -1,7 +1,7 @@
 """Reading a stream in the event loop's own callback.
 
 A model sends one small event at a time, and waking a task for each costs more than the event does.
-Events that come in a burst are left to gather in the kernel, for a millisecond at most.
+Without TLS, events that come in a burst are left to gather in the kernel, for a millisecond at most.
 """
 
 import asyncio
@@ -57,6 +57,8 @@ class _Tap(asyncio.Protocol):
     ) -> None:
         self._transport, self._content, self._step, self._patience = transport, content, step, patience
         self._inner = cast(asyncio.Protocol, transport.get_protocol())
+        # A paused TLS transport reads on, and drops what it has not handed over if the connection ends.
+        self._may_pause = transport.get_extra_info("sslcontext") is None
         self._loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[bool] | None = None
 
@@ -87,7 +89,7 @@ class _Tap(asyncio.Protocol):
             self._waiting = self._loop.call_later(self._patience, self._on_time)
         before, self._last_read = self._last_read, time.monotonic()
         burst = self._last_read - before < _BURST_SECONDS and total > _GATHER_AFTER_BYTES
-        if burst and len(data) < _BATCH_BYTES and self._stop and not self._stop.done():
+        if burst and self._may_pause and len(data) < _BATCH_BYTES and self._stop and not self._stop.done():
             self._transport.pause_reading()  # so that the kernel gathers the events, and wakes us once
             self._gathering = self._loop.call_later(_GATHER_SECONDS, self._resume)
 
