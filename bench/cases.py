@@ -17,7 +17,7 @@ PLANS = Table("CPU per turn with stored plans", "times a plain turn's")
 LATENCY = Table("Latency added to that with no proxy", "ms")
 REST = Table("Memory at rest", "MiB")
 START = Table("Start to ready", "ms")
-SCALING = Table("Cost of 10 MB and 10,000 events", "times that of 1 MB and 1,000")
+SCALING = Table("Cost of ten times the input", "times")
 STALL = Table("Longest stall of a live stream during one huge request", "ms")
 TABLES = (CPU, PEAK, PLANS, LATENCY, REST, START, SCALING, STALL)
 
@@ -38,7 +38,7 @@ class Outcome:
 def _entries(gates: list[Gate], work: Workload, suffix: str = "") -> dict[str, tuple[Gate, Workload]]:
     """A lane for each gate that can do the work."""
     gates = [gate for gate in gates if gate.translates or not work.translated_to]
-    return {g.name + suffix: (g, work) for g in gates if g.reviews or work.kind in ("held", "live")}
+    return {g.name + suffix: (g, work) for g in gates if g.reviews or work.kind in ("held", "live", "passed")}
 
 
 def _median(quantity: str) -> Callable[[Result], float]:
@@ -64,7 +64,7 @@ def _added(read: Callable[[Result], float], results: Results) -> dict[str, Figur
     return {name: _figure(lambda a, b: read(a) - read(b), result, direct) for name, result in proxied.items()}
 
 
-async def cpu(label: str, work: Workload, target: float, bench: Bench) -> Outcome:
+async def cpu(label: str, work: Workload, target: float | None, bench: Bench) -> Outcome:
     results = await measure.interleave(bench, _entries(bench.gates, work))
     rows = [Row(CPU, label, _figures(results, "cpu_ms"), target)]
     if work.together and not work.gap:
@@ -137,11 +137,26 @@ async def scaling(label: str, work: Workload, bench: Bench) -> Outcome:
     rows = [
         Row(
             SCALING,
-            f"{label}: {what}",
+            f"{label}, 10 MB, not 1: {what}",
             {name: _multiple(quantity, results[f"{name} 10 MB"], results[f"{name} 1 MB"]) for name in names},
             10,
         )
         for what, quantity in (("CPU", "cpu_ms"), ("memory growth", "growth_mib"))
+    ]
+    return Outcome(rows, results)
+
+
+async def scaling_redos(bench: Bench) -> Outcome:
+    """Our gate alone, since the peers forget plans."""
+    ours = next(gate for gate in bench.gates if gate.name == OURS)
+    entries = {
+        f"{count} REDOs": (ours, Workload("tasks", turns=5, earlier_tasks=count)) for count in (20, 200)
+    }
+    results = await measure.afresh(replace(bench, rounds=min(bench.rounds, 3)), entries, measure.cost)
+    few, many = results.values()
+    rows = [
+        Row(SCALING, f"A task after 200 REDOs, not 20: {what}", {OURS: _multiple(quantity, many, few)}, 10)
+        for what, quantity in (("CPU", "cpu_ms"), ("peak memory", "peak_mib"))
     ]
     return Outcome(rows, results)
 
@@ -167,6 +182,7 @@ CASES: dict[str, Callable[[Bench], Awaitable[Outcome]]] = {
     "held-400k": partial(cpu, "Held, 400 KB, 400 events", HELD, 5),
     "held-4m": partial(cpu, "Held, 4 MB, 4,000 events", Workload("held", 4 * MB, 4000, turns=6), 5),
     "live-400k": partial(cpu, "Live, 400 KB", LIVE, 4),
+    "passed": partial(cpu, "Not gated, 400 KB", Workload("passed"), None),
     "approve": partial(cpu, "Reviewed, APPROVE, 400 KB", Workload("approve"), 3),
     "redo": partial(cpu, "Reviewed, REDO, 400 KB", Workload("redo"), 3),
     "approve-later": partial(cpu, "APPROVE after earlier turns, 400 KB", Workload("approve", later=True), 3),
@@ -190,6 +206,7 @@ CASES: dict[str, Callable[[Bench], Awaitable[Outcome]]] = {
     "scaling-held": partial(scaling, "Held", HELD),
     "scaling-reviewed": partial(scaling, "Reviewed", Workload("approve")),
     "scaling-translated": partial(scaling, "Messages to Chat", TO_CHAT),
+    "scaling-redos": scaling_redos,
     "stall-passed": partial(stall, "Passed", HELD),
     "stall-reviewed": partial(stall, "Reviewed", Workload("approve")),
 }

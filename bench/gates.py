@@ -111,7 +111,10 @@ def switchyard(**settings: object) -> Gate:
             "schema_version": 1,
             "llm_clients": {role: client | {"base_url": site.base_url(role)} for role in targets},
             "targets": {role: {"id": model, "llm_client": role} for role, model in targets.items()},
-            "routes": {MODEL: route | settings},
+            "routes": {
+                MODEL: route | settings,
+                "plain": {"id": EXECUTOR, "type": "passthrough", "target": "executor"},
+            },
         }
         return [home / "python", "-c", script, site.write("gate.toml", tomli_w.dumps(config)), str(site.port)]
 

@@ -207,7 +207,9 @@ async def afresh(
 @asynccontextmanager
 async def _lane(bench: Bench, gate: Gate, workload: Workload) -> AsyncIterator[Lane]:
     async with (
-        started(gate, bench.models.url, workload.executor_protocol, live=workload.kind == "live") as running,
+        started(
+            gate, bench.models.url, workload.executor_protocol, live=workload.kind in ("live", "passed")
+        ) as running,
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
             timeout=aiohttp.ClientTimeout(total=120),

@@ -18,7 +18,8 @@ from bench.conversations import (
     Conversation,
     Style,
 )
-from bench.gates import OURS, Gate
+from bench.gates import EXECUTOR, OURS, Gate
+from bench.redos import Tasks
 from bench.turns import Turn
 
 KB, MB = 10**3, 10**6
@@ -32,9 +33,11 @@ class Workload:
     - approve, redo: the turn claims to be done, in a new session.
       With `later`, the session has had one turn, three steps back, which is not measured.
     - live: a REDO, three steps back, has spent the review. Our gate puts its plan back.
+    - passed: the request names a model that is not gated.
+    - tasks: the next task of a conversation whose `earlier_tasks` were each sent back.
     """
 
-    kind: Literal["held", "live", "approve", "redo"]
+    kind: Literal["held", "live", "approve", "redo", "passed", "tasks"]
     size: int = 400 * KB
     events: int = 400
     turns: int = 30
@@ -44,6 +47,7 @@ class Workload:
     together: bool = False  # All of a round's turns are in flight at once.
     later: bool = False
     other_plans: int = 0
+    earlier_tasks: int = 0
     translated_to: Protocol | None = None  # The executor's protocol, if it is not the client's.
 
     @property
@@ -68,12 +72,14 @@ class Sessions:
     def __init__(self, workload: Workload, seed: int, gate: Gate) -> None:
         self.workload, self.seed, self.gate = workload, seed, gate
         self._calls: dict[int, str] = {}
+        self._tasks = Tasks(next(_numbers), seed)
         width = workload.turns if workload.together else len(workload.styles)
         self.sessions = [(next(_numbers), style) for style in islice(cycle(workload.styles), width)]
 
     def preparation(self) -> list[Turn]:
         """The earlier turns that put the gate's store in the state that the workload needs."""
-        work, turns = self.workload, []
+        work = self.workload
+        turns = [self._tasks.next() for _ in range(work.earlier_tasks)]
         if not self.gate.reviews:
             return []
         if work.other_plans:
@@ -93,7 +99,12 @@ class Sessions:
         return [replace(turn, gap=work.gap, finish=finish) for turn in turns]
 
     def _next(self, number: int, style: Style) -> Turn:
-        script, kind = self._script(style), self.workload.kind
+        if (kind := self.workload.kind) == "tasks":
+            return self._tasks.next()
+        script = self._script(style)
+        if kind == "passed":
+            body = script.body.replace(f'"{clients.MODEL}"'.encode(), f'"{EXECUTOR}"'.encode(), 1)
+            return self._turn(number, style, body, [script.call])
         if kind in ("approve", "redo"):
             return self._reviewed(next(_numbers), style, script)
         if kind == "held":
