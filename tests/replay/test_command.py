@@ -38,7 +38,7 @@ async def test_models_are_scored_side_by_side_and_nothing_is_paid_for_twice(cli,
     advisor.always(verdict)
 
     status, _, err = await cli("replay", "--config", config, "--examples")
-    assert status == 1 and "1 reviews failed" in err and "12/12" in err and len(advisor.requests) == 12
+    assert status == 1 and "1 review failed" in err and "12/12" in err and len(advisor.requests) == 12
 
     status, out, _ = await cli("replay", "--config", config, "--examples", "--json")
     same = {"runs": 6, "reviewed": 6, "failed": 3, "passed": 3, "cost_usd": pytest.approx(6 * 0.015)}

@@ -42,7 +42,10 @@ _OPTIONS = (
         help="Where the advisor's key is; '' for none.  [default: ANTHROPIC_API_KEY or OPENAI_API_KEY]",
     ),
     click.option(
-        "--max-reviews", type=click.IntRange(1), metavar="N", help="Reviews for each task.  [default: 1]"
+        "--max-reviews",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Times a task can be sent back.  [default: 1]",
     ),
     click.option(
         "--shadow/--enforce", default=None, help="Only record verdicts, or act on them.  [default: enforce]"

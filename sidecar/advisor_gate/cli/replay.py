@@ -60,7 +60,7 @@ def replay(
 
     from advisor_gate.replay import batch, files, recordings
     from advisor_gate.replay.run import BadRun
-    from advisor_gate.trail.words import visible
+    from advisor_gate.trail.words import plural, visible
 
     if not options["paths"]:
         options["executor"] = options["executor"] or options["advisor"]
@@ -103,9 +103,8 @@ def replay(
         reading.print_lines([*_runs(scores, dry_run), *_table(scores, dry_run)])
     errors = [(s.figures.model, *each) for s in scores for each in s.details.errors.items()]
     for model, problem, count in errors:
-        click.echo(
-            f"{model}: {count} reviews failed, and a second replay tries them again: {problem}", err=True
-        )
+        failed = plural(count, "review")
+        click.echo(f"{model}: {failed} failed, which a second replay tries again: {problem}", err=True)
     if errors:
         raise SystemExit(1)
 

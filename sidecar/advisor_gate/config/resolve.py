@@ -90,7 +90,6 @@ class Gate:
 
 @dataclass(frozen=True, slots=True)
 class Resolved:
-    config: Config
     default: Upstream
     routes: dict[str, Target]  # those that a client may ask for
     gates: dict[str, Gate]
@@ -242,7 +241,7 @@ class _Resolver:
         workers = {t.name for gate in gates.values() for t in (gate.executor, *gate.executor.fallbacks)}
         hidden = (judges - workers) | gates.keys()
         served = {name: target for name, target in self.routes.items() if name not in hidden}
-        return Resolved(self.config, self.default, served, gates)
+        return Resolved(self.default, served, gates)
 
     def _provider(self, name: str) -> Upstream:
         if name not in self.upstreams:
