@@ -45,3 +45,34 @@ async def test_a_servers_own_business_leaves_the_answer_its_review(start_gate, e
     turns = [await agent.say("Go."), await agent.tool_result()]
 
     assert [turn.source for turn in turns] == ["advisor_pass", "advisor_approve"]
+
+
+@pytest.mark.parametrize("tools", [True, False])
+@pytest.mark.parametrize(
+    ("task", "nudge"),
+    [("Fix it. Reply with TERMINATE when you are done.", "Go on."), ("Fix it.", "Go on, or say ALL_DONE.")],
+)
+async def test_a_harness_that_waits_for_an_agreed_word_renews_no_budget(
+    start_gate, executor, advisor, tools, task, nudge
+):
+    agent = (await start_gate(router=AUTO)).agent(tools=tools)
+    executor.always("I have looked into it.")
+    advisor.always("REDO Try again.")
+
+    turns = [await agent.say(text) for text in (task, *[nudge] * 3)]
+
+    assert [turn.source for turn in turns] == ["advisor_redo"] * 2 + ["advisor_exhausted"] * 2
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [("Fix it, and end with DONE.", "Fixed. DONE"), ("Fix it. Always write the COMPLETE file.", "Fixed.")],
+)
+async def test_a_user_may_repeat_where_no_word_is_owed(start_gate, executor, advisor, task, answer):
+    agent = (await start_gate(router=AUTO)).agent()
+    executor.always(answer)
+    advisor.always("REDO Try again.")
+
+    turns = [await agent.say(text) for text in (task, *["continue"] * 3)]
+
+    assert [turn.source for turn in turns] == ["advisor_redo"] * 4

@@ -20,6 +20,10 @@ _WORD_BREAK = re.compile(r"[- ]|(?<=[a-z])(?=[A-Z])")
 _ECHOED = re.compile(r"(?:echo|printf)\b[^;&|A-Z]{1,16}+([A-Z][A-Z_]{3,}+)")
 _SHOUTED = re.compile(r"^\W*+([A-Z_]{4,}+)\W*+$", re.MULTILINE)
 _FINISHING = re.compile("DONE|COMPLETE|SUBMIT|FINISH|FINAL|TERMINATE")
+_TO_SAY = re.compile(
+    r"\b(?i:say|reply|respond|answer|output|write|end\b[\w ]{0,30}? with)"
+    r"(?: (?:with|only|just|exactly|the (?:single )?word))*+\W{1,4}([A-Z_]{4,}+)\b"
+)
 _RUNNING = re.compile(r"execut|\brun|observ|output", re.IGNORECASE)
 _WANTS_SUMMARY = re.compile(
     r"\bsummar(?:y of|i[sz]e) (?:\w+ ){0,3}(?:conversation|context|history|session|so far)", re.IGNORECASE
@@ -102,6 +106,11 @@ class Actions:
 
     def finishes_in_words(self) -> bool:
         return not self.may_submit_by_call() and (self.has_tools or not self._taught)
+
+    def lacks_final_word(self, reply: str, nudge: str) -> bool:
+        """Some agents are told, at the start or by a nudge, to say an agreed word when they are done."""
+        words = list(filter(_FINISHING.search, _TO_SAY.findall(f"{self._instructions}\n{ends(nudge)}")))
+        return bool(words) and not any(word in reply for word in words)
 
     def _is_submit_name(self, name: str) -> bool:
         """Clients put a server's name before a tool's."""

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from advisor_gate.gate import agents
 from advisor_gate.gate.actions import Actions
+from advisor_gate.gate.conversation import visible_text
 from advisor_gate.gate.outline import Outline, Role
 
 _ASSENT = re.compile(r"\W*(?:y|yes|yeah|yep|no|ok|okay|sure|confirm\w*|go ahead)\b", re.IGNORECASE)
@@ -56,19 +57,21 @@ def _is_the_users(outline: Outline, actions: Actions, turn: int, at: int) -> boo
     if Role.INTERRUPTION in roles:
         return True
     move = actions.move(outline.entries(turn))
-    if (
-        max(roles) == Role.OUTPUT
-    ):  # a user may well begin with "Exit code", and tools have results of their own
+    if max(roles) == Role.OUTPUT:
+        # A user may well begin with "Exit code", and tools have results of their own.
         return move == "reply" and actions.has_tools
     if move != "reply":
         return move == "submission"
     # A harness says the same thing each time that its agent stops short of handing in the work. Where
-    # words are the way to finish there is nothing to nudge, and any user may keep agreeing.
+    # any words are the way to finish there is nothing to nudge, and any user may keep agreeing.
     before = outline.roles.rfind(Role.USER, outline.opening, begins)
     repeated = (
         before >= 0 and outline.gists[before] == outline.gists[at] not in outline.gists[: outline.opening]
     )
-    return not repeated or actions.finishes_in_words() or bool(_ASSENT.match(outline.history[at][-1].text))
+    if not repeated or _ASSENT.match(said := outline.history[at][-1].text):
+        return True
+    reply = visible_text(outline.entries(turn))
+    return actions.finishes_in_words() and not actions.lacks_final_word(reply, said)
 
 
 def prompt(outline: Outline, actions: Actions) -> str:
