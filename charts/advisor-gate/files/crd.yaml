@@ -130,20 +130,20 @@ spec:
                 description: The tool whose call fires a review under the tool_call trigger.
               maxReviews:
                 default: 1
-                description: Reviews that one budget allows.
+                description: REDOs that a task may have. Under any other budget scope, verdicts for each budget.
                 maximum: 2147483647
                 minimum: 1
                 type: integer
               gateStallTurns:
                 default: 0
-                description: Review one turn as a checkpoint once the conversation has this many assistant turns.
-                  0 is off.
+                description: Review one turn as a checkpoint once the task has had this many turns, or under any
+                  other budget scope the conversation. 0 is off.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               gateMinToolResults:
                 default: 0
-                description: Tool results that the conversation needs before the no_tool_call trigger fires.
+                description: Tool results that the conversation needs before a reply counts as a claim.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -226,7 +226,7 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
-                description: Failed reviews after which a session streams ungated. Unset means 3 for a gate that
+                description: Failed reviews after which a budget's turns stream live. Unset means 3 for a gate that
                   fails open, and no limit for one that does not.
               holdKeepaliveMs:
                 default: 240000
@@ -1228,20 +1228,20 @@ spec:
                 description: The tool whose call fires a review under the tool_call trigger.
               maxReviews:
                 default: 1
-                description: Reviews that one budget allows.
+                description: REDOs that a task may have. Under any other budget scope, verdicts for each budget.
                 maximum: 2147483647
                 minimum: 1
                 type: integer
               gateStallTurns:
                 default: 0
-                description: Review one turn as a checkpoint once the conversation has this many assistant turns.
-                  0 is off.
+                description: Review one turn as a checkpoint once the task has had this many turns, or under any
+                  other budget scope the conversation. 0 is off.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               gateMinToolResults:
                 default: 0
-                description: Tool results that the conversation needs before the no_tool_call trigger fires.
+                description: Tool results that the conversation needs before a reply counts as a claim.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -1324,7 +1324,7 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
-                description: Failed reviews after which a session streams ungated. Unset means 3 for a gate that
+                description: Failed reviews after which a budget's turns stream live. Unset means 3 for a gate that
                   fails open, and no limit for one that does not.
               holdKeepaliveMs:
                 default: 240000

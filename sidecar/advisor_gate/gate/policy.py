@@ -63,15 +63,18 @@ class Policy(Settings):
     gate_trigger_tool: Annotated[str, Field(min_length=1)] | None = Field(
         default=None, description="The tool whose call fires a review under the tool_call trigger."
     )
-    max_reviews: Bound = Field(default=1, description="Reviews that one budget allows.")
+    max_reviews: Bound = Field(
+        default=1,
+        description="REDOs that a task may have. Under any other budget scope, verdicts for each budget.",
+    )
     gate_stall_turns: Count = Field(
         default=0,
-        description="Review one turn as a checkpoint once the conversation has this many assistant turns. "
-        "0 is off.",
+        description="Review one turn as a checkpoint once the task has had this many turns, or under any "
+        "other budget scope the conversation. 0 is off.",
     )
     gate_min_tool_results: Count = Field(
         default=0,
-        description="Tool results that the conversation needs before the no_tool_call trigger fires.",
+        description="Tool results that the conversation needs before a reply counts as a claim.",
     )
     advisor_max_tokens: Bound = Field(default=2048, description="The advisor's output limit, in tokens.")
     advisor_temperature: Annotated[float, Field(ge=0, le=2)] | None = Field(
@@ -120,7 +123,7 @@ class Policy(Settings):
     )
     max_failed_consults: Bound | None = Field(
         default=None,
-        description="Failed reviews after which a session streams ungated. Unset means 3 for a gate that "
+        description="Failed reviews after which a budget's turns stream live. Unset means 3 for a gate that "
         "fails open, and no limit for one that does not.",
     )
     hold_keepalive_ms: Count = Field(
