@@ -3,10 +3,12 @@
 Each file keeps its own last good version, so that one bad file holds back no other.
 """
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from hashlib import sha256
 from pathlib import Path
+from threading import Event
 
 from advisor_gate.config.errors import ConfigError
 from advisor_gate.config.flags import Flags
@@ -77,20 +79,27 @@ class ConfigFiles:
 
     async def changes(self) -> AsyncIterator[object]:
         """Ticks when a file may have changed. Folders are watched: editors and the kubelet replace files."""
-        from watchfiles import awatch  # imported once the gate is ready, to start sooner
+        from watchfiles import watch  # imported once the gate is ready, to start sooner
 
-        folders = {path.parent for path in self._paths}
+        folders, stop = {path.parent for path in self._paths}, Event()
         # The timeout catches what no event reports, such as a key file that appears elsewhere.
-        async for tick in awatch(
+        ticks = watch(
             *folders,
             watch_filter=lambda _, changed: Path(changed).name in {"..data", *(p.name for p in self._paths)},
             recursive=False,
             debounce=400,
             step=100,
+            stop_event=stop,
             rust_timeout=2000,
             yield_on_timeout=True,
-        ):
-            yield tick
+        )
+        try:
+            while True:
+                yield await asyncio.to_thread(
+                    next, ticks, None
+                )  # `awatch` would load 1 MiB of anyio for this
+        finally:
+            stop.set()
 
 
 def copy_name(path: Path) -> str:
