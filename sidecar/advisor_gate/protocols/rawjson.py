@@ -82,6 +82,8 @@ def raw(value: object) -> Raw:
 def member(value: Raw, *path: str) -> Raw:
     """What lies at `path`, or ABSENT."""
     for name in path:
+        if value is ABSENT:  # the usual case, and a failed decode is slow
+            break
         value = decode_or(OBJECT, value, {name: ABSENT}).get(name, ABSENT)
     return value
 
