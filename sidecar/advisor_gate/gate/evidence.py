@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
 from itertools import chain, cycle, groupby, islice, pairwise
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -33,11 +34,12 @@ _RUN = r"\b(?:python[\d.]*|node|bash|sh|Rscript|ruby|java|make|cargo|go)[ \t]+\S
 _SIGNS = (_TEST_RUNNER, _CHECK, _TEST_FILE, _RUN)
 _SHELL_BLOCK = re.compile(r"```\w{0,12}(?:bash|sh|shell)\w{0,12}[ \t]*\n")
 _KINDS: tuple[EntryKind, ...] = ("assistant", "call")
+_KIND = attrgetter("kind")
 _RECENT_STEPS, _KEPT_CHECKS = 60, 3
 _LONG_MESSAGE = 1000
 
 
-class Worth(Enum):
+class Worth(IntEnum):
     BOILERPLATE = auto()  # what precedes the work, and is not the user's
     OUTPUT = auto()
     PROSE = auto()
@@ -68,10 +70,10 @@ def gather(
         if is_turn:
             turn = entries
         elif turn:
-            kinds = {entry.kind for entry in entries}
-            if kinds != {"result"} or watches(turn):
+            kinds, watched = set(map(_KIND, entries)), watches(turn)
+            if kinds != {"result"} or watched:
                 move = actions.move(turn)
-                if move != "action" or "feedback" in kinds or watches(turn):
+                if move != "action" or "feedback" in kinds or watched:
                     reviewable.add(len(conversation) - len(turn))
                 if move != "reply" and "result" not in kinds:
                     entries = [_as_output(entry, move == "action") for entry in entries]
@@ -125,12 +127,18 @@ def _commands(text: str) -> Iterator[tuple[int, int]]:
 
 
 def worths(conversation: Sequence[Entry]) -> list[Worth]:
-    turns = [at for at, entry in enumerate(conversation) if _is_turn(entry)]
+    kinds = list(map(_KIND, conversation))
+    turns = [at for at, kind in enumerate(kinds) if kind in _KINDS]
     began, last_turn = (turns[0], turns[-1]) if turns else (len(conversation),) * 2
-    has_results = any(entry.kind == "result" for entry in conversation)
-    has_calls = any(entry.kind == "call" for entry in conversation)
+    has_results = "result" in kinds
+    of_the_work = {
+        "call": Worth.COMMAND,
+        "assistant": Worth.PROSE if "call" in kinds else Worth.COMMAND,
+        "result": Worth.OUTPUT,
+    }
 
-    def worth(at: int, entry: Entry) -> Worth:
+    def worth(at: int) -> Worth:
+        entry = conversation[at]
         if entry.kind in ("tools", "output format"):
             return Worth.CHECK
         if entry.kind == "feedback":
@@ -139,15 +147,9 @@ def worths(conversation: Sequence[Entry]) -> list[Worth]:
             # Where we recognise no output at all, the long messages in the middle are likely to be it.
             doubtful = not has_results and began < at < last_turn and len(entry.text) > _LONG_MESSAGE
             return Worth.OUTPUT if doubtful else Worth.VITAL
-        if at < began:
-            return Worth.BOILERPLATE
-        if entry.kind == "call":
-            return Worth.COMMAND
-        if entry.kind == "assistant":
-            return Worth.PROSE if has_calls else Worth.COMMAND
-        return Worth.OUTPUT
+        return Worth.BOILERPLATE if at < began else Worth.OUTPUT
 
-    found = [worth(at, entry) for at, entry in enumerate(conversation)]
+    found = [(at >= began and of_the_work.get(kind)) or worth(at) for at, kind in enumerate(kinds)]
     for at in _checks(conversation):
         if found[at] is not Worth.VITAL and not is_edit(conversation[at]):
             found[at] = Worth.CHECK
@@ -178,9 +180,10 @@ def _signs_in(command: str) -> set[str]:
 
 def _checks(conversation: Sequence[Entry]) -> Iterator[int]:
     """The last output is often housekeeping, so the last tests are looked for too."""
+    calls = [at for at, entry in enumerate(conversation) if entry.kind == "call"][-_RECENT_STEPS:]
     steps = [
         (_signs_in(ends(conversation[step[0]].text)), step)
-        for step in sorted(_steps(conversation), reverse=True)[:_RECENT_STEPS]
+        for step in sorted(_steps(conversation, calls[0]) if calls else (), reverse=True)
     ]
 
     def latest(count: int, *signs: str) -> Iterator[list[int]]:
@@ -196,11 +199,11 @@ def _checks(conversation: Sequence[Entry]) -> Iterator[int]:
         yield from step
 
 
-def _steps(conversation: Sequence[Entry]) -> Iterator[list[int]]:
+def _steps(conversation: Sequence[Entry], start: int) -> Iterator[list[int]]:
     """Each call's position, and those of its output."""
     steps: dict[str, list[int]] = {}
     latest = ""
-    for at, entry in enumerate(conversation):
+    for at, entry in enumerate(conversation[start:], start):
         if entry.kind == "call":
             if entry.id in steps:
                 yield steps.pop(entry.id)

@@ -16,6 +16,7 @@ from advisor_gate.gate.conversation import visible_text
 from advisor_gate.gate.outline import Outline, Role
 
 _ASSENT = re.compile(r"\W*(?:y|yes|yeah|yep|no|ok|okay|sure|confirm\w*|go ahead)\b", re.IGNORECASE)
+_MAY_START = bytes(role >= Role.OUTPUT for role in range(256))
 
 
 class Task(Struct, frozen=True, omit_defaults=True):
@@ -36,11 +37,9 @@ class Start(NamedTuple):
 
 def start(outline: Outline, actions: Actions, since: int = 0) -> Start | None:
     """The latest start among the messages from `since` on."""
-    at = len(outline.roles)
-    while (at := at - 1) >= since:
+    at, may_start = len(outline.roles), outline.roles.translate(_MAY_START)
+    while (at := may_start.rfind(True, since, at)) >= 0:
         role = outline.roles[at]
-        if role < Role.OUTPUT:
-            continue
         turn = bisect(outline.turns, (at, 0)) - 1
         if turn < 0:
             return Start(at, role == Role.SUMMARY)

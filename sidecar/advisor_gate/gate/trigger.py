@@ -83,8 +83,9 @@ class Triggers:
         return "at_end"
 
     def watches(self, turn: list[Entry]) -> bool:
-        return any(
-            fnmatchcase(call.name, glob) for glob in self.policy.review_tools for call in open_calls(turn)
+        globs = self.policy.review_tools
+        return bool(globs) and any(
+            fnmatchcase(call.name, glob) for call in open_calls(turn) for glob in globs
         )
 
     def _claims(self, turn: list[Entry], called: bool) -> bool:
