@@ -53,6 +53,29 @@ async def test_a_claim_is_sent_back_with_both_models_in_a_cloud(start_on, cloud,
     assert cloud.calls[-1]["caller"] not in gate.stderr
 
 
+@pytest.mark.parametrize(
+    ("client", "form"),
+    [
+        ("chat", "irsa"),
+        ("responses", "irsa"),
+        ("chat", "vertex"),
+        ("anthropic", "azure"),
+        ("anthropic", "azure key"),
+    ],
+)
+async def test_an_agent_of_another_protocol_works_in_a_cloud(start_on, cloud, client, form):
+    gate = await start_on(*FORMS[form])
+
+    for stream in (True, False):
+        agent = gate.agent(protocol=client, stream=stream)
+        cloud.answers += [Said("Done."), Said("REDO Run the tests."), WORK, Said("They pass.")]
+        work, answer = await agent.say("Fix the bug."), await agent.tool_result()
+
+        assert (work.source, len(work.calls), answer.text) == ("advisor_redo", 1, "They pass.")
+        assert "Run the tests." in json.dumps(cloud.calls[-1]["body"])
+    assert not any(CALLER_KEY in value for call in cloud.calls for value in call["headers"].values())
+
+
 def sent(call, *headers):
     body = call["body"]
     if "invokeModel" in body.get("input", ()):
