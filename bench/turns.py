@@ -1,6 +1,7 @@
 """One turn: what the client sends, what the models will answer, and the record of what happened."""
 
 import asyncio
+import re
 import socket
 import time
 from collections.abc import AsyncIterator
@@ -10,8 +11,11 @@ from typing import Literal, NamedTuple
 import aiohttp
 
 from bench.clients import Protocol
+from bench.conversations import LAST_CALL, NEXT_CALL
 from bench.gates import Failure
 
+# A gate that translates may add to the id.
+_CALL = re.compile(re.escape(NEXT_CALL[:-8].encode()) + rb'[^"]+')
 Verdict = Literal["APPROVE", "REDO"]
 
 
@@ -37,6 +41,7 @@ class Turn:
     gap: float = 0  # Seconds between events.
     finish: asyncio.Barrier | asyncio.Event | None = None  # The executor's last event waits for this.
     earlier: "Turn | None" = None  # Of the same session. It is played first, and not measured.
+    given: "dict[int, bytes] | None" = None  # By session, the id of the last call as the client got it.
 
     executor_saw: list[list[bytes]] = field(default_factory=list)
     advisor_saw: list[list[bytes]] = field(default_factory=list)
@@ -47,6 +52,8 @@ class Turn:
 
 async def play(client: aiohttp.ClientSession, url: str, turn: Turn) -> None:
     """Sends the turn and records the reply. Checks wait until the round is over, to stay out of its way."""
+    if turn.given is not None and (call := turn.given.get(turn.conversation)):
+        turn.body = turn.body.replace(LAST_CALL.encode(), call)
     headers = turn.headers | {"content-length": str(len(turn.body))}
     began = time.perf_counter()
     try:
@@ -59,6 +66,8 @@ async def play(client: aiohttp.ClientSession, url: str, turn: Turn) -> None:
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Failure(f"{type(error).__name__}: {error}") from error
     turn.elapsed_ms = (time.perf_counter() - began) * 1000
+    if turn.given is not None and (made := _CALL.search(b"".join(piece.data for piece in turn.read))):
+        turn.given[turn.conversation] = made[0]
 
 
 def _acknowledge(response: aiohttp.ClientResponse) -> None:

@@ -11,7 +11,6 @@ from bench import clients, conversations, replies
 from bench.clients import Protocol
 from bench.conversations import (
     CONVERSATION_MARK,
-    LAST_CALL,
     NEXT_CALL,
     STYLES,
     TURN_MARK,
@@ -71,7 +70,7 @@ class Sessions:
 
     def __init__(self, workload: Workload, seed: int, gate: Gate) -> None:
         self.workload, self.seed, self.gate = workload, seed, gate
-        self._calls: dict[int, str] = {}
+        self._calls: dict[int, bytes] = {}
         self._tasks = Tasks(next(_numbers), seed)
         width = workload.turns if workload.together else len(workload.styles)
         self.sessions = [(next(_numbers), style) for style in islice(cycle(workload.styles), width)]
@@ -124,11 +123,9 @@ class Sessions:
 
     def _following(self, number: int, style: Style, script: _Script) -> Turn:
         """The request answers the call that its session was last given, and the reply makes a new one."""
-        answered, made = self._calls.get(number, LAST_CALL), f"{NEXT_CALL[:-8]}{next(_numbers):08}"
-        self._calls[number] = made
-        body = script.body.replace(LAST_CALL.encode(), answered.encode())
-        events = [event.replace(NEXT_CALL.encode(), made.encode()) for event in script.call]
-        return self._turn(number, style, body, [events])
+        made = f"{NEXT_CALL[:-8]}{next(_numbers):08}".encode()
+        events = [event.replace(NEXT_CALL.encode(), made) for event in script.call]
+        return replace(self._turn(number, style, script.body, [events]), given=self._calls)
 
     def _script(self, style: Style) -> _Script:
         work = self.workload
