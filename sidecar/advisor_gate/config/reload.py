@@ -95,9 +95,7 @@ class ConfigFiles:
         )
         try:
             while True:
-                yield await asyncio.to_thread(
-                    next, ticks, None
-                )  # `awatch` would load 1 MiB of anyio for this
+                yield await asyncio.to_thread(next, ticks, None)  # `awatch` would load 1 MiB of anyio
         finally:
             stop.set()
 

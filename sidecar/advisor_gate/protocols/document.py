@@ -99,7 +99,7 @@ class Document:
         """With an `owner`, the messages that it has sent before are not scanned again."""
         if len(body) > 2 * MAX_COMMAS and body.count(b",") > MAX_COMMAS:
             raise TooComplex(f"the request has more than {MAX_COMMAS} commas; send less text")
-        self.body, self._history_field, self._owner = body, history_field, owner
+        self.body, self._history_field, self.owner = body, history_field, owner
         found = owner and resent.recall(owner, body, history_field)
         if found and (spans := _spans_around(body, history_field, found[0], found[1].ends[-1])):
             view, self._spans, self._note = memoryview(body), spans, found[1]
@@ -137,8 +137,8 @@ class Document:
                 raise Malformed(f"each item of `{name}` must be an object")
             note.starts.append(at := start.end())
             note.ends.append(at := at + size)
-        if self._owner:
-            resent.remember(self._owner, whole, note)
+        if self.owner:
+            resent.remember(self.owner, whole, note)
         return resent.Items(whole, note)
 
     def edited(self, values: Mapping[str, Sequence[Piece]]) -> list[Piece]:

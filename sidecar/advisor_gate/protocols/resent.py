@@ -1,7 +1,7 @@
 """Knowing the messages that a client has sent before, so that only the new ones are scanned.
 
 A conversation grows by appending. Each request leaves a note of where its messages lie, filed under a
-digest of its first pages. A request that begins with the same pages takes the note over. No text is kept.
+digest of its first pages. A request that begins with the same pages takes the note over.
 """
 
 import re
@@ -9,12 +9,15 @@ import secrets
 from array import array
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import sub
 from threading import Lock
-from typing import NamedTuple, overload
+from typing import Generic, NamedTuple, TypeVar, overload
 
 from msgspec import Raw
 from xxhash import xxh3_128
 
+T = TypeVar("T")
 _PAGE_BYTES = 2**12
 _SEED = secrets.randbits(64)
 _MOST_BYTES, _NOTE_BYTES, _BYTES_PER_ITEM = 4 * 2**20, 600, 24
@@ -35,16 +38,25 @@ class Note(NamedTuple):
         return cls(array("Q"), array("Q"), array("Q"))
 
     @property
-    def size(self) -> int:
-        return _NOTE_BYTES + _BYTES_PER_ITEM * len(self.ends)
+    def settled(self) -> int:
+        """How many bytes the next request is likely to begin with, in whole pages."""
+        return self.starts[-_RESTLESS] // _PAGE_BYTES * _PAGE_BYTES if len(self.starts) > _RESTLESS else 0
 
 
 class Items(Sequence[Raw]):
     """An array's items. Most are never looked at, so each is cut out only when it is."""
 
     def __init__(self, whole: Raw, note: Note) -> None:
-        self.whole = whole
+        self.whole, self.note = whole, note
         self._view, self._starts, self._ends = memoryview(whole), note.starts, note.ends
+
+    @classmethod
+    def of(cls, items: Sequence[Raw]) -> "Items":
+        if isinstance(items, Items):
+            return items
+        sizes = list(map(len, items))
+        ends = array("Q", accumulate([size + len(b",") for size in sizes]))
+        return cls(Raw(b"[%b]" % b",".join(items)), Note(array("Q", map(sub, ends, sizes)), ends, array("Q")))
 
     def __len__(self) -> int:
         return len(self._ends)
@@ -65,32 +77,40 @@ class Items(Sequence[Raw]):
         return map(Raw, map(self._view.__getitem__, map(slice, starts, ends)))
 
 
-class _Notes:
-    """When full, it forgets the conversation that has been silent for longest."""
+class Shelf(Generic[T]):
+    """What is known of each conversation's first pages. When full, it forgets the one silent for longest."""
 
-    def __init__(self) -> None:
-        self.filed: dict[bytes, Note] = {}
-        self._size, self._lock = 0, Lock()  # a large request is read on another thread
+    def __init__(self, most_bytes: int) -> None:
+        self._filed: dict[bytes, tuple[T, int]] = {}
+        self._room, self._lock = most_bytes, Lock()  # a large request is read on another thread
 
-    def take(self, key: bytes) -> Note | None:
+    def take(self, owner: bytes, view: memoryview) -> tuple[int, T | None]:
+        """How much of `view` has something filed under it, and that thing."""
+        digest, filed, key, known = xxh3_128(owner, _SEED), self._filed, b"", 0
+        for end in range(_PAGE_BYTES, len(view), _PAGE_BYTES):
+            digest.update(view[end - _PAGE_BYTES : end])
+            if (candidate := digest.digest()) in filed:
+                key, known = candidate, end
         with self._lock:
-            return self._remove(key)
+            return known, self._remove(key)
 
-    def file(self, key: bytes, note: Note) -> None:
+    def file(self, owner: bytes, pages: memoryview, value: T, size: int) -> None:
+        digest = xxh3_128(owner, _SEED)
+        digest.update(pages)
         with self._lock:
-            self._remove(key)
-            self.filed[key] = note
-            self._size += note.size
-            while self._size > _MOST_BYTES:
-                self._remove(next(iter(self.filed)))
+            self._remove(key := digest.digest())
+            self._filed[key] = value, size
+            self._room -= size
+            while self._room < 0:
+                self._remove(next(iter(self._filed)))
 
-    def _remove(self, key: bytes) -> Note | None:
-        note = self.filed.pop(key, None)
-        self._size -= note.size if note else 0
-        return note
+    def _remove(self, key: bytes) -> T | None:
+        value, size = self._filed.pop(key, (None, 0))
+        self._room += size
+        return value
 
 
-_notes = _Notes()
+_notes = Shelf[Note](_MOST_BYTES)
 
 
 def recall(owner: bytes, body: bytes | bytearray, name: str) -> tuple[int, Note] | None:
@@ -99,21 +119,12 @@ def recall(owner: bytes, body: bytes | bytearray, name: str) -> tuple[int, Note]
     opening = _OPENING.match(body, body.find(label) + len(label))
     if opening is None:
         return None
-    view = memoryview(body)[opening.end() - 1 :]
-    digest, filed, key, known = xxh3_128(owner, _SEED), _notes.filed, b"", 0
-    for end in range(_PAGE_BYTES, len(view), _PAGE_BYTES):
-        digest.update(view[end - _PAGE_BYTES : end])
-        if (candidate := digest.digest()) in filed:
-            key, known = candidate, end
-    note = _notes.take(key)
+    known, note = _notes.take(owner, memoryview(body)[opening.end() - 1 :])
     if note is None or not (count := bisect(note.ends, known)):
         return None
     return opening.end() - 1, Note(note.starts[:count], note.ends[:count], note.gists[:count])
 
 
 def remember(owner: bytes, whole: Raw, note: Note) -> None:
-    settled = note.starts[-_RESTLESS] // _PAGE_BYTES * _PAGE_BYTES if len(note.starts) > _RESTLESS else 0
-    if settled:
-        digest = xxh3_128(owner, _SEED)
-        digest.update(memoryview(whole)[:settled])
-        _notes.file(digest.digest(), note)
+    if settled := note.settled:
+        _notes.file(owner, memoryview(whole)[:settled], note, _NOTE_BYTES + _BYTES_PER_ITEM * len(note.ends))

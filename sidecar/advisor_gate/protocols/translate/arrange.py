@@ -3,11 +3,11 @@
 from advisor_gate.protocols.translate.form import Message, Part, Result, Text, Thought, text_of
 
 
-def arranged(messages: list[Message], kind: str, *, late_system: bool = False) -> tuple[str, list[Message]]:
+def arranged(messages: list[Message], kind: str) -> tuple[str, list[Message]]:
     """The opening system text, and turns that alternate, with results directly after their calls.
 
     Many chat templates, and all but the newest Claude models, refuse a system message once the conversation
-    has begun. Unless `late_system`, it stays in its place as a marked note in the user's turn.
+    has begun. Except in Responses, it stays in its place as a marked note in the user's turn.
     """
     opening: list[Part] = []
     turns: list[Message] = []
@@ -23,7 +23,7 @@ def arranged(messages: list[Message], kind: str, *, late_system: bool = False) -
             if not turns:
                 opening += parts
                 continue
-            if not late_system:
+            if kind != "responses":
                 role, parts = "user", [Text(f"<system-reminder>\n{text_of(parts)}\n</system-reminder>")]
         if role != "assistant" and turns and type(turns[-1].parts[-1]) is Thought:
             _trim(turns)

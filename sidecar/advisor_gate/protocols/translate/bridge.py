@@ -1,6 +1,7 @@
 """One call across protocols: the request for the provider, and a reader for its reply."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -8,22 +9,22 @@ from msgspec.json import encode
 
 from advisor_gate.protocols.anthropic.reader import MessagesReader
 from advisor_gate.protocols.chat.reader import ChatReader
-from advisor_gate.protocols.document import array
 from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.protocols.reader import Reader
 from advisor_gate.protocols.request import Request
 from advisor_gate.protocols.resent import Items
 from advisor_gate.protocols.responses.reader import ResponsesReader
-from advisor_gate.protocols.translate import adjustments, failure, tokens
+from advisor_gate.protocols.translate import adjustments, failure, middle, tokens
 from advisor_gate.protocols.translate.anthropic import read_request as from_messages
 from advisor_gate.protocols.translate.anthropic import write_request as to_messages
 from advisor_gate.protocols.translate.anthropic.read_reply import MessagesSource
 from advisor_gate.protocols.translate.anthropic.write_reply import MessagesWriter
+from advisor_gate.protocols.translate.arrange import arranged
 from advisor_gate.protocols.translate.chat import read_request as from_chat
 from advisor_gate.protocols.translate.chat import write_request as to_chat
 from advisor_gate.protocols.translate.chat.read_reply import ChatSource
 from advisor_gate.protocols.translate.chat.write_reply import ChatWriter
-from advisor_gate.protocols.translate.form import Destination, Json, Prompt, Untranslatable
+from advisor_gate.protocols.translate.form import Destination, Json, Message, Prompt, Untranslatable, items
 from advisor_gate.protocols.translate.responses import read_request as from_responses
 from advisor_gate.protocols.translate.responses import write_request as to_responses
 from advisor_gate.protocols.translate.responses.read_reply import ResponsesSource
@@ -108,6 +109,7 @@ class _ForResponses(Translating, ResponsesReader):
 class _Parts(NamedTuple):
     read_request: Callable[[Request, Raw], Prompt]
     write_request: Callable[[Prompt, Destination], Json]
+    write_turn: Callable[[Message], Iterable[object]]
     source: Callable[[bool, Writer], Source]
     writer: Callable[[Prompt, str, bytes], Writer]
     reader: Callable[[Source], Translating]
@@ -115,12 +117,20 @@ class _Parts(NamedTuple):
 
 _PARTS = {
     "anthropic": _Parts(
-        from_messages.read_request, to_messages.write_request, MessagesSource, MessagesWriter, _ForMessages
+        from_messages.read_request,
+        to_messages.write_request,
+        to_messages.write_turn,
+        MessagesSource,
+        MessagesWriter,
+        _ForMessages,
     ),
-    "chat": _Parts(from_chat.read_request, to_chat.write_request, ChatSource, ChatWriter, _ForChat),
+    "chat": _Parts(
+        from_chat.read_request, to_chat.write_request, to_chat.write_turn, ChatSource, ChatWriter, _ForChat
+    ),
     "responses": _Parts(
         from_responses.read_request,
         to_responses.write_request,
+        to_responses.write_turn,
         ResponsesSource,
         ResponsesWriter,
         _ForResponses,
@@ -128,10 +138,18 @@ _PARTS = {
 }
 
 
-def _prompt(request: Request, messages: Sequence[Raw] | None) -> Prompt:
-    given = request.history.messages if messages is None else messages
-    whole = given.whole if isinstance(given, Items) else Raw(b"".join(array(given)))
-    prompt = _PARTS[request.protocol.kind].read_request(request, whole)
+def _written(kind: str, messages: list[Message]) -> Raw:
+    return Raw(memoryview(encode(items(arranged(messages, kind)[1], _PARTS[kind].write_turn)))[1:-1])
+
+
+def _prompt(request: Request, messages: Sequence[Raw] | None, kind: str | None = None) -> Prompt:
+    """With the provider's `kind`, the part that was translated for an earlier request is not read again."""
+    given = Items.of(request.history.messages if messages is None else messages)
+    read = partial(_PARTS[request.protocol.kind].read_request, request)
+    if kind and request.owner:
+        prompt = middle.read(b"%b %b" % (kind.encode(), request.owner), given, read, partial(_written, kind))
+    else:
+        prompt = read(given.whole)
     if prompt.choice not in (None, "auto", "none", "required"):
         raise Untranslatable(f"the tool choice `{prompt.choice!s:.100}`")
     return prompt
@@ -153,7 +171,7 @@ class Bridge:
         to: Destination,
     ) -> None:
         self._client, self._provider = _PARTS[request.protocol.kind], _PARTS[to.kind]
-        prompt = _prompt(request, messages)
+        prompt = _prompt(request, messages, to.kind)
         self._adjustable = adjustments.open_to(prompt, to.kind, to.adjustments)
         if adjustments.without(prompt.effort) in to.adjustments:
             prompt.effort = None

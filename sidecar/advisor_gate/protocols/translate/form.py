@@ -5,7 +5,7 @@ flattened when its request is read, and `Toolbox` gives it back its shape in the
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Raw, Struct, field
@@ -76,11 +76,18 @@ class Result(Struct, gc=False):
         return content if isinstance(content, list) else [Text(rawjson.decode(_TEXT, content))]
 
 
-Part = Text | Media | Thought | Call | Result
+class Written(Struct, gc=False):
+    """Whole turns that are already in the provider's protocol. See middle.py."""
+
+    ids: tuple[str, ...]  # of their calls
+    items: Raw  # with commas between them, and no brackets
+
+
+Part = Text | Media | Thought | Call | Result | Written
 
 
 class Message(Struct, gc=False):
-    role: Role
+    role: Role | Literal["written"]
     parts: list[Part]
 
 
@@ -117,6 +124,7 @@ class Toolbox:
     def __init__(self) -> None:
         self.offered: dict[str, Tool] = {}
         self.known: dict[str, Known] = {}
+        self.amended = False  # by a message
 
     def name(self, name: str, namespace: str | None = None) -> str:
         if namespace and namespace != "functions":
@@ -189,6 +197,27 @@ def unknown(what: str, kind: str | None) -> Untranslatable:
 
 def given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def call_ids(messages: Iterable[Message]) -> list[str]:
+    ids = []
+    for message in messages:
+        for part in message.parts:
+            if type(part) is Call:
+                ids.append(part.id)
+            elif type(part) is Written:
+                ids += part.ids
+    return ids
+
+
+def items(turns: Iterable[Message], write_turn: Callable[[Message], Iterable[object]]) -> list[object]:
+    found: list[object] = []
+    for turn in turns:
+        if turn.role == "written":
+            found += [part.items for part in turn.parts if type(part) is Written]
+        else:
+            found += write_turn(turn)
+    return found
 
 
 def text_of(parts: Iterable[Part]) -> str:

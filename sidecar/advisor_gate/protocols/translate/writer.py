@@ -17,7 +17,7 @@ from msgspec import Struct
 from advisor_gate.gate.conversation import Usage
 from advisor_gate.protocols.rawjson import Malformed
 from advisor_gate.protocols.translate.failure import Failure
-from advisor_gate.protocols.translate.form import Call, Json, Known, Prompt, Thought
+from advisor_gate.protocols.translate.form import Json, Known, Prompt, Thought, call_ids
 from advisor_gate.protocols.translate.stops import Stops
 
 Stop = Literal["done", "length", "refusal"]
@@ -49,7 +49,7 @@ class Writer(ABC):
         self.usage, self.reasoning_tokens = Usage(), 0
         self.out: list[bytes] = []
         self._ping, self._known = ping, prompt.tools.known
-        self._ids = {part.id for message in prompt.messages for part in message.parts if type(part) is Call}
+        self._ids = set(call_ids(prompt.messages))
         self._open: Piece | None = None
         self._unsent: list[str] = []  # of the open piece; what arrives together goes out as one delta
         self._blank: list[str] = []  # white space alone makes no text block

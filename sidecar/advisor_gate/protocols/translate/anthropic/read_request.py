@@ -143,9 +143,10 @@ def read_request(request: Request, messages: Raw) -> Prompt:
     last_user = max((at for at, message in enumerate(said) if message.role == "user"), default=0)
     removed: set[str] = set()
     prompt.messages = [Message("system", opening)] + [
-        Message(message.role, _parts(message.content, prompt.tools, removed))
+        Message(message.role, [])
+        if message.clear_at == "next_user_message" and at <= last_user
+        else Message(message.role, _parts(message.content, prompt.tools, removed))
         for at, message in enumerate(said)
-        if message.clear_at != "next_user_message" or at > last_user
     ]
     prompt.tools.keep_only(prompt.tools.offered.keys() - removed)
     return prompt
@@ -191,6 +192,7 @@ def _parts(content: str | list[_Block], tools: Toolbox, removed: set[str]) -> li
         elif block.type in ("thinking", "redacted_thinking"):
             parts += seal.opened(block.signature)[1]
         elif block.type in ("tool_addition", "tool_removal") and block.tool:
+            tools.amended = True
             if block.tool.definition:
                 _offer(tools, block.tool.definition)
             name = tools.name((block.tool.definition or block.tool).name)

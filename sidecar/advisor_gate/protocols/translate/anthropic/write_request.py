@@ -20,6 +20,7 @@ from advisor_gate.protocols.translate.form import (
     Thought,
     Untranslatable,
     given,
+    items,
     portable,
 )
 
@@ -36,7 +37,7 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         turns.insert(0, _GO_ON)
     if turns[-1].role != "user":
         turns.append(_GO_ON)
-    messages: list[Json] = [{"role": turn.role, "content": list(map(_block, turn.parts))} for turn in turns]
+    [final] = write_turn(turns[-1])
     tools = [
         given(
             name=tool.name,
@@ -49,7 +50,7 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
     # OpenAI's clients count on a cache that needs no marks. A cache write costs extra, so only a
     # conversation that is likely to go on gets one.
     mark = _CACHE if tools or len(turns) > 1 else {}
-    if isinstance(last := messages[-1]["content"][-1], dict):
+    if isinstance(last := final["content"][-1], dict):
         last |= mark
     effort = {"none": None, "minimal": "low"}.get(prompt.effort or "none", prompt.effort)
     return given(
@@ -58,7 +59,7 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         system=[{"type": "text", "text": system} | mark] if system else None,
         tools=tools or None,
         tool_choice=_choice(prompt) if tools else None,
-        messages=messages,
+        messages=[*items(turns[:-1], write_turn), final],
         # The API refuses to think when it must call a tool.
         thinking={"type": "adaptive"} if effort and prompt.choice != "required" else None,
         output_config=given(effort=effort, format=_format(prompt)) or None,
@@ -67,6 +68,10 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         stop_sequences=prompt.stop or None,
         stream=prompt.stream or None,
     )
+
+
+def write_turn(turn: Message) -> list[Json]:
+    return [{"role": turn.role, "content": list(map(_block, turn.parts))}]
 
 
 def _choice(prompt: Prompt) -> Json | None:

@@ -1,6 +1,6 @@
 """A request to a Chat Completions provider, in the plain spelling that most servers take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.json import Decoder
 
@@ -15,6 +15,7 @@ from advisor_gate.protocols.translate.form import (
     Destination,
     Json,
     Media,
+    Message,
     Part,
     Prompt,
     Result,
@@ -23,6 +24,7 @@ from advisor_gate.protocols.translate.form import (
     Tool,
     Untranslatable,
     given,
+    items,
     portable,
     text_of,
 )
@@ -39,12 +41,7 @@ _THOUGHT = Decoder(Json)
 
 def write_request(prompt: Prompt, to: Destination) -> Json:
     system, turns = arranged(prompt.messages, "chat")
-    messages: list[Json] = [{"role": "system", "content": system}] if system else []
-    for turn in turns:
-        if turn.role == "assistant":
-            messages.append(_assistant(turn.parts))
-        else:
-            messages += _user(turn.parts)
+    opening = [{"role": "system", "content": system}] if system else []
     tools = list(map(_tool, prompt.tools.offered.values()))
     choice = {"type": "function", "function": {"name": prompt.forced}} if prompt.forced else prompt.choice
     # OpenAI's reasoning models refuse the older name of the limit, and Ollama and DeepSeek ignore the newer.
@@ -53,7 +50,7 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         model=to.model,
         tools=tools or None,
         tool_choice=choice if tools else None,
-        messages=messages,
+        messages=[*opening, *items(turns, write_turn)],
         response_format=_format(prompt),
         reasoning_effort=prompt.effort,
         max_tokens=None if newer else prompt.max_tokens,
@@ -62,6 +59,10 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         stream_options={"include_usage": True} if prompt.stream else None,
         **openai.shared_fields(prompt),
     )
+
+
+def write_turn(turn: Message) -> Iterable[Json]:
+    return [_assistant(turn.parts)] if turn.role == "assistant" else _user(turn.parts)
 
 
 def _tool(tool: Tool) -> Json:

@@ -177,7 +177,7 @@ def _message(item: _Item, tools: Toolbox) -> Message:
         case "reasoning":
             return Message("assistant", list(seal.opened(item.encrypted_content)[1]))
         case "additional_tools" | "tool_search_output" if item.execution != "server":
-            found = read(_TOOLS, item.tools, "an item's `tools`")
+            found, tools.amended = read(_TOOLS, item.tools, "an item's `tools`"), True
             for tool in found:
                 _offer(tools, tool)
             names = [

@@ -21,6 +21,7 @@ from advisor_gate.protocols.translate.form import (
     Thought,
     Untranslatable,
     given,
+    items,
     portable,
     text_of,
 )
@@ -29,7 +30,7 @@ _FEWEST_TOKENS = 16  # the API refuses a lower limit, and clients probe a model 
 
 
 def write_request(prompt: Prompt, to: Destination) -> Json:
-    system, turns = arranged(prompt.messages, "responses", late_system=True)
+    system, turns = arranged(prompt.messages, "responses")
     tools = [
         {
             "type": "function",
@@ -46,7 +47,7 @@ def write_request(prompt: Prompt, to: Destination) -> Json:
         instructions=system or None,
         tools=tools or None,
         tool_choice=choice if tools else None,
-        input=[item for turn in turns for item in _items(turn)],
+        input=items(turns, write_turn),
         text=_text(prompt),
         reasoning={"effort": prompt.effort} if prompt.effort else None,
         include=["reasoning.encrypted_content"] if prompt.effort else None,
@@ -65,7 +66,7 @@ def _text(prompt: Prompt) -> Json | None:
     return {"format": {"type": "json_schema", **openai.schema_fields(prompt.format)}}
 
 
-def _items(turn: Message) -> Iterator[object]:
+def write_turn(turn: Message) -> Iterator[object]:
     for is_shown, run in groupby(turn.parts, lambda part: isinstance(part, Text | Media)):
         if is_shown:
             yield _message(turn.role, [part for part in run if isinstance(part, Text | Media)])
