@@ -8,6 +8,10 @@ from matplotlib.figure import Figure
 OURS, PEER = "advisor-gate", "Switchyard"
 
 
+def _compared(ratio: float) -> str:
+    return f", {ratio:.1f}x less" if ratio >= 1 else f", {1 / ratio:.1f}x more"
+
+
 def main() -> None:
     run = json.load(sys.stdin)
     rows = [row for row in run["rows"] if row["table"] == "CPU per turn" and row["judged"]]
@@ -20,7 +24,7 @@ def main() -> None:
         places = [place + offset for place in range(len(rows))]
         bars = axes.barh(places, shares, 0.38, color=colour, label=f"{name} {run['versions'][name]}")
         labels = [
-            f"{row['figures'][name]:.3g} ms" + (f", {row['judged']:.1f}x less" if name == OURS else "")
+            f"{row['figures'][name]:.3g} ms" + (_compared(row["judged"]) if name == OURS else "")
             for row in rows
         ]
         axes.bar_label(bars, labels, padding=4, fontsize=9)
