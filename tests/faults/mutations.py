@@ -53,7 +53,7 @@ MUTATIONS = {
         promises.NO_WORSE, MACHINE, '"refused" and call.plans', '"refused" and False'
     ),
     "the-advisor-gets-one-try": Mutation(
-        promises.PATIENT, "providers/advisor.py", "if attempt.passing and pause:", "if False:"
+        promises.PATIENT, "providers/advisor.py", "if again and pause:", "if False:"
     ),
     "retry-after-is-ignored": Mutation(
         promises.PATIENT, "providers/advisor.py", "max(pause, attempt.result.retry_after)", "pause"

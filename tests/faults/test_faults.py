@@ -1,5 +1,5 @@
 from tests.faults import promises
-from tests.faults.mutations import MUTATIONS
+from tests.faults.mutations import MUTATIONS, mutated
 from tests.faults.run import run
 
 INJECTED = ("cut", "reset", "stall", "status", "garbage", "error", "disconnect", "reload", "kill -9")
@@ -25,3 +25,9 @@ def test_every_promise_has_a_mutation():
     every_promise = {text for name, text in vars(promises).items() if name.isupper()}
 
     assert {mutation.promise for mutation in MUTATIONS.values()} == every_promise
+
+
+def test_every_mutation_still_applies(tmp_path):
+    for name, mutation in MUTATIONS.items():
+        source = mutated(mutation, tmp_path / name)
+        assert mutation.new in (source / "advisor_gate" / mutation.file).read_text()
