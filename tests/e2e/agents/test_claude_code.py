@@ -202,7 +202,7 @@ async def test_claude_code_reads_past_pings_and_retries_an_error_that_follows_th
     gate = await start_gate(router=PINGING_ROUTER)
     workspace.point_at(gate)
     executor.will(CLAIM, bash(WRITE_PROOF), CLAIM, FINISH)
-    advisor.will(slowly(REDO), slowly("No verdict."), "APPROVE")
+    advisor.will(slowly(REDO), slowly("No verdict."), "Still none.", "APPROVE")
 
     assert (await claude(workspace, "Prove it."))["result"] == FINISH
     assert gate.logged("request", status=200, source="gated_error")

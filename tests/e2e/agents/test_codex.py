@@ -86,7 +86,7 @@ async def test_codex_reads_past_pings_and_retries_an_error_that_follows_them(
 ):
     gate = await start_gate(router=PINGING_ROUTER)
     executor.will(CLAIM, shell(WRITE_PROOF), CLAIM, FINISH)
-    advisor.will(slowly(REDO), slowly("No verdict."), "APPROVE")
+    advisor.will(slowly(REDO), slowly("No verdict."), "Still none.", "APPROVE")
 
     assert await codex(gate, "Prove it.") == FINISH
     assert gate.logged("request", status=200, source="gated_error")
