@@ -64,9 +64,7 @@ def test_the_examples_are_accepted_with_defaults_and_explained(team):
     assert team.admit(example)
     assert admitted["spec"]["initContainers"][0]["name"] == "advisor-gate"
     assert team.get("advr/claude-reviewed")["spec"]["failOpen"] is True
-    assert "REDOs that a task may have" in eventually(
-        lambda: team.kubectl("explain", "advr.spec.maxReviews")
-    )
+    assert "REDOs that a task may have" in eventually(lambda: team.kubectl("explain", "advr.spec.maxReviews"))
 
 
 def test_a_route_names_only_secrets_that_its_author_may_read(team):
