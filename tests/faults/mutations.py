@@ -109,7 +109,9 @@ MUTATIONS = {
 
 
 def mutated(mutation, folder):
-    package = shutil.copytree(Path(advisor_gate.__file__).parent, folder / "source/advisor_gate")
+    source, package = Path(advisor_gate.__file__).parent, folder / "source/advisor_gate"
+    # Another test's process may be writing bytecode at this moment.
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
     text = (package / mutation.file).read_text()
     if text.count(mutation.old) != 1:
         raise click.ClickException(f"{mutation.file} must have {mutation.old!r} once: update the mutation")
