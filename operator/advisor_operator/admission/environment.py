@@ -29,7 +29,7 @@ class Wanted(NamedTuple):
     route: Route
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """The kubelet would expand $(NAME) in a value."""
     return text.replace("$", "$$")
 
@@ -50,7 +50,7 @@ def wanted_by(routes: list[Route], port: int) -> dict[str, Wanted]:
         )
         # The first route of each protocol family speaks for it.
         if not wanted.keys() & environment.keys():
-            wanted |= {name: Wanted(_literal(value), route) for name, value in environment.items()}
+            wanted |= {name: Wanted(literal(value), route) for name, value in environment.items()}
     return wanted
 
 
@@ -63,7 +63,7 @@ def _harmless(wanted: Mapping[str, Wanted]) -> dict[str, list[str]]:
 def point_at_gate(container: Object, wanted: Mapping[str, Wanted], routes: list[Route]) -> list[str]:
     """Add the agent environment, keeping the container's own values. Returns warnings."""
     own = {entry["name"]: entry for entry in container.get("env", [])}
-    harmless, gated_models = _harmless(wanted), [_literal(route.model) for route in routes]
+    harmless, gated_models = _harmless(wanted), [literal(route.model) for route in routes]
     warnings = []
     for name, entry in own.items():
         value = None if "valueFrom" in entry else entry.get("value", "")
@@ -171,7 +171,7 @@ def check_env_from(
     if found := guard.complaint(checks, known):
         raise Refused(guard.PREFIX + found)
     references = [source.reference(variable) for source, variable in variables.items()]
-    return [*references, {"name": guard.CHECKS, "value": _literal(json.dumps(checks))}] if checks else []
+    return [*references, {"name": guard.CHECKS, "value": literal(json.dumps(checks))}] if checks else []
 
 
 def proxy_of(container: Object) -> list[Object]:

@@ -3,6 +3,7 @@
 from advisor_gate.telemetry import tally
 from advisor_gate.trail import delivery
 from advisor_operator.admission import guard
+from advisor_operator.admission.environment import literal
 from advisor_operator.admission.options import PodOptions, SidecarSettings
 from advisor_operator.admission.sizing import amount
 from advisor_operator.resources.base import Refused
@@ -129,7 +130,7 @@ def container(
         "args": [
             *(f"--config={file}" for file in files),
             # The agent's environment names the model, and no edit of the route can change that.
-            *(_keep_name(route.name) + route.model.replace("$", "$$") for route in routes),
+            *(_keep_name(route.name) + literal(route.model) for route in routes),
             f"--last-good={STATE_DIR}/last-good",
             f"--bind=127.0.0.1:{options.port}",
             # Prometheus and the operator call the pod's address. The brackets suit both address families.

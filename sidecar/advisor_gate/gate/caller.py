@@ -18,6 +18,11 @@ def key(*parts: object) -> str:
     return sha256(ascii(parts).encode()).hexdigest()[:40]
 
 
+def owner(tenant: str, headers: Headers) -> str:
+    """Stored keys are made of this, so its spelling never changes."""
+    return ascii([tenant, *map(headers.get, CREDENTIALS)])
+
+
 def session_id(policy: Policy, headers: Headers) -> str | None:
     for name in policy.session_headers:
         if value := headers.get(name):
@@ -32,7 +37,7 @@ class Caller:
         self, policy: Policy, model: str, client: str, headers: Headers, body: Body, outline: Outline
     ) -> None:
         self.headers, self.tenant = headers, f"{model} {client}"
-        self.owner = ascii([self.tenant, *map(headers.get, CREDENTIALS)])
+        self.owner = owner(self.tenant, headers)
         self.session, self.subagent = session_id(policy, headers), agents.subagent(headers)
         # Claude Code's system prompt never holds the task, and changes when a session is forked.
         self.system = (

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
 from operator import add
 from typing import Literal, Protocol
 
@@ -75,11 +74,7 @@ class History:
         return entries
 
     def __iter__(self) -> Iterator[list[Entry]]:
-        for index, message in enumerate(chain(self.messages, self._reply)):
-            entries = self._decoded.get(index)
-            if entries is None:
-                entries = self._decoded[index] = self.read(message)
-            yield entries
+        return map(self.__getitem__, range(len(self)))
 
     def since(self, start: int) -> list[Raw]:
         return [*self.messages[start:], *self._reply]

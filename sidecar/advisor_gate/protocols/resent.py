@@ -47,8 +47,7 @@ class Items(Sequence[Raw]):
     """An array's items. Most are never looked at, so each is cut out only when it is."""
 
     def __init__(self, whole: Raw, note: Note) -> None:
-        self.whole, self.note = whole, note
-        self._view, self._starts, self._ends = memoryview(whole), note.starts, note.ends
+        self.whole, self.note, self._view = whole, note, memoryview(whole)
 
     @classmethod
     def of(cls, items: Sequence[Raw]) -> "Items":
@@ -59,7 +58,7 @@ class Items(Sequence[Raw]):
         return cls(Raw(b"[%b]" % b",".join(items)), Note(array("Q", map(sub, ends, sizes)), ends, array("Q")))
 
     def __len__(self) -> int:
-        return len(self._ends)
+        return len(self.note.ends)
 
     @overload
     def __getitem__(self, at: int) -> Raw: ...
@@ -67,11 +66,11 @@ class Items(Sequence[Raw]):
     def __getitem__(self, at: slice) -> list[Raw]: ...
     def __getitem__(self, at: int | slice) -> Raw | list[Raw]:
         if isinstance(at, slice):
-            return list(self._cut(self._starts[at], self._ends[at]))
-        return Raw(self._view[self._starts[at] : self._ends[at]])
+            return list(self._cut(self.note.starts[at], self.note.ends[at]))
+        return Raw(self._view[self.note.starts[at] : self.note.ends[at]])
 
     def __iter__(self) -> Iterator[Raw]:
-        return self._cut(self._starts, self._ends)
+        return self._cut(self.note.starts, self.note.ends)
 
     def _cut(self, starts: Sequence[int], ends: Sequence[int]) -> Iterator[Raw]:
         return map(Raw, map(self._view.__getitem__, map(slice, starts, ends)))

@@ -82,7 +82,7 @@ class Dispatch:
 
     async def handle(self, body: Bytes) -> None:
         received, client = time.perf_counter(), self.client
-        owner = ascii([self.client_id, *map(self.headers.get, caller.CREDENTIALS)])
+        owner = caller.owner(self.client_id, self.headers)
         try:
             request = await decoding.parse(body, lambda: Request(client.protocol, body, owner))
         except GateError:

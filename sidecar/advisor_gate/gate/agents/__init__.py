@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Literal
 
 from advisor_gate.gate.agents.aider import Aider
-from advisor_gate.gate.agents.base import Agent
 from advisor_gate.gate.agents.claude_code import ClaudeCode
 from advisor_gate.gate.agents.cline import Cline
 from advisor_gate.gate.agents.codex import Codex
@@ -27,11 +26,6 @@ from advisor_gate.gate.conversation import Body, Entry, Headers, Side
 AGENTS = (
     *(Common(), ClaudeCode(), Codex(), Opencode(), Aider(), Cline(), MiniSweAgent(), SweAgent(), Terminus()),
     *(LangChain(), OpenHands(), PydanticAI(), Smolagents(), Strands()),
-)
-# These are asked on every turn, and most agents have nothing to say.
-_SIDES, _SUBAGENTS, _SUBMITS_WITH, _AS_WRITTEN = (
-    [agent for agent in AGENTS if method.__name__ in vars(type(agent))]
-    for method in (Agent.side, Agent.subagent, Agent.submits_with, Agent.as_written)
 )
 Voice = Literal["user", "interruption", "summary", "note", "output"]
 
@@ -65,18 +59,18 @@ def voice(text: str) -> Voice:
 
 
 def side(headers: Headers, body: Body) -> Side | Literal["work"] | None:
-    return next(filter(None, (agent.side(headers, body) for agent in _SIDES)), None)
+    return next(filter(None, (agent.side(headers, body) for agent in AGENTS)), None)
 
 
 def subagent(headers: Headers) -> str | None:
-    return next((name for agent in _SUBAGENTS if (name := agent.subagent(headers)) is not None), None)
+    return next((name for agent in AGENTS if (name := agent.subagent(headers)) is not None), None)
 
 
 def submits_with(body: Body) -> set[str]:
-    return {name for agent in _SUBMITS_WITH for name in agent.submits_with(body)}
+    return {name for agent in AGENTS for name in agent.submits_with(body)}
 
 
 def as_written(turn: list[Entry]) -> list[Entry]:
-    for agent in _AS_WRITTEN:
+    for agent in AGENTS:
         turn = agent.as_written(turn)
     return turn

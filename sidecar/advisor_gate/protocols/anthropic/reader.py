@@ -149,7 +149,7 @@ def usage_of(usage: Mapping[str, Any]) -> Usage:
         cached,
         written,
         count(usage, "cache_creation", "ephemeral_1h_input_tokens") if written else 0,
-        count(usage, "server_tool_use", "web_search_requests") if "server_tool_use" in usage else 0,
+        count(usage, "server_tool_use", "web_search_requests"),
     )
     steps = usage.get("iterations")
     for step in steps if isinstance(steps, list) else ():

@@ -26,8 +26,7 @@ _FREE_TEXT = Raw(
     b'"additionalProperties":false}'
 )
 _TEXT = Decoder(str)
-_PORTABLE = re.compile(r"[a-zA-Z0-9_-]+")
-_LONGEST_NAME = 64
+_PORTABLE = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _SAYS_NOTHING = (b"null", b"false", b"0", b"0.0", b"[]", b"{}", b'""')
 
 
@@ -163,7 +162,7 @@ class Prompt(Struct):
 
 def portable(name: str) -> str:
     """A tool's name or a call's id, in the letters and the length that every provider takes."""
-    if len(name) <= _LONGEST_NAME and name.isascii() and (name.isidentifier() or _PORTABLE.fullmatch(name)):
+    if _PORTABLE.fullmatch(name):
         return name
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name[:47])}_{xxh3_64_hexdigest(name.encode())}"
 
