@@ -188,6 +188,8 @@ CASES: dict[str, Callable[[Bench], Awaitable[Outcome]]] = {
     "approve-later": partial(cpu, "APPROVE after earlier turns, 400 KB", Workload("approve", later=True), 3),
     "redo-later": partial(cpu, "REDO after earlier turns, 400 KB", Workload("redo", later=True), 3),
     "at-once": partial(cpu, "200 held at once, 400 KB", replace(HELD, turns=200, together=True), 4),
+    "spaced-8k": partial(cpu, "Held, 8 KB, turns 0.1 s apart", replace(SMALL, turns=18, pause=0.1), None),
+    "spaced-400k": partial(cpu, "Held, 400 KB, turns 0.1 s apart", replace(HELD, turns=18, pause=0.1), None),
     "paced-held": partial(cpu, "Held, an event every 5 ms", PACED, 2),
     "paced-live": partial(paced_live, "Live, an event every 5 ms"),
     "chat": partial(cpu, "Held, Chat Completions, 400 KB", replace(HELD, protocol="chat"), 3),

@@ -99,7 +99,7 @@ async def cost(lane: Lane) -> Samples:
         await lane.play_together(*(lane.play(turn, n * work.gap * 7.25) for n, turn in enumerate(turns)))
     else:
         for turn in turns:
-            await lane.play(turn)
+            await lane.play(turn, work.pause)
     cpu_ms = await process.settled_cpu_ms(pid) - before
     lane.verify(turns)
     samples = {

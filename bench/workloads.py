@@ -43,6 +43,7 @@ class Workload:
     protocol: Protocol = "anthropic"
     styles: tuple[Style, ...] = STYLES
     gap: float = 0
+    pause: float = 0  # Seconds before each turn.
     together: bool = False  # All of a round's turns are in flight at once.
     later: bool = False
     other_plans: int = 0

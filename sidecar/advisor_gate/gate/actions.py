@@ -64,7 +64,7 @@ class Actions:
     def command_start(self, text: str) -> int | None:
         if self._body.tools:
             return None
-        runs = (start for start, sign in forms.written(text) if sign in self._taught or sign in self._shown)
+        runs = (start for start, sign in forms.written(text) if self._is_taught(sign) or sign in self._shown)
         return next(runs, None)
 
     def is_work_without_tools(self) -> bool:
@@ -137,6 +137,16 @@ class Actions:
         """Some agents are told to print an agreed word when they are done."""
         return any(_FINISHING.search(word) and word in self._instructions for word in words)
 
+    def _is_taught(self, sign: str) -> bool:
+        return self._outline.opening_has(lambda: sign in self._taught, "teaches", sign, self._system)
+
+    def _speaks_of_running(self) -> bool:
+        return self._outline.opening_has(lambda: _RUNNING.search(self._instructions), "runs", self._system)
+
+    @cached_property
+    def _system(self) -> int:
+        return self._body.instructions_digest()
+
     @cached_property
     def _taught(self) -> set[str]:
         return forms.taught(self._opening("system"), self._opening("user"))
@@ -147,9 +157,9 @@ class Actions:
         outline = self._outline
         for turn in range(len(outline.turns) - 1, max(len(outline.turns) - 4, -1), -1):
             end = outline.turns[turn][1]
-            if outline.roles[end : end + 1] == bytes([Role.OUTPUT]) and _RUNNING.search(self._instructions):
+            if outline.roles[end : end + 1] == bytes([Role.OUTPUT]) and self._speaks_of_running():
                 signs = [sign for _, sign in forms.written(visible_text(outline.entries(turn)))]
-                return set() if self._taught.intersection(signs) else set(signs[-1:])
+                return set() if any(map(self._is_taught, signs)) else set(signs[-1:])
         return set()
 
     @cached_property

@@ -91,7 +91,9 @@ def keys(
 
 def _looks_back(outline: Outline, at: int) -> bool:
     """Whether an opening message may stand for earlier ones."""
-    return at < outline.opening and any(_LOOKS_BACK.search(e.text, 0, 500) for e in outline.history[at])
+    return at < outline.opening and outline.opening_has(
+        lambda: any(_LOOKS_BACK.search(entry.text, 0, 500) for entry in outline.history[at]), "looks back", at
+    )
 
 
 def choose(caller: Caller, found: Sequence[Link | None]) -> Link | None:

@@ -69,15 +69,15 @@ class _Memo:
         self.known: dict[int, int] = {}
         self._keys: list[int] = []
 
-    def add(self, key: int, gist: int) -> int:
+    def add(self, key: int, value: int) -> int:
         if len(self._keys) < _MEMO_SIZE:
             self._keys.append(key)
         else:
             slot = random.randrange(_MEMO_SIZE)
             self.known.pop(self._keys[slot], None)
             self._keys[slot] = key
-        self.known[key] = gist
-        return gist
+        self.known[key] = value
+        return value
 
 
 _memo = _Memo()
@@ -160,6 +160,19 @@ class Outline:
     def opening(self) -> int:
         """How many messages precede the first turn."""
         return self.turns[0][0] if self.turns else len(self.roles)
+
+    def opening_has(self, test: Callable[[], object], *name: str | int) -> bool:
+        """Every request repeats the opening, so a `test` of it, known by its `name`, runs once."""
+        key = xxh3_64_intdigest(msgpack.encode(name), self._opening_digest)
+        known = _memo.known.get(key)
+        return bool(_memo.add(key, bool(test())) if known is None else known)
+
+    @cached_property
+    def _opening_digest(self) -> int:
+        digest = _SEED
+        for message in self.history.messages[: self.opening]:
+            digest = xxh3_64_intdigest(message, digest)
+        return digest
 
     def start(self, turn: int) -> int:
         """With any reasoning items, which have nothing to read but must stay beside what they led to."""

@@ -55,11 +55,10 @@ def _is_the_users(outline: Outline, actions: Actions, turn: int, at: int) -> boo
     roles = outline.roles[ends : at + 1]
     if Role.INTERRUPTION in roles:
         return True
-    move = actions.move(outline.entries(turn))
     if max(roles) == Role.OUTPUT:
         # A user may well begin with "Exit code", and tools have results of their own.
-        return move == "reply" and actions.has_tools
-    if move != "reply":
+        return actions.has_tools and actions.move(outline.entries(turn)) == "reply"
+    if (move := actions.move(outline.entries(turn))) != "reply":
         return move == "submission"
     # A harness says the same thing each time that its agent stops short of handing in the work. Where
     # any words are the way to finish there is nothing to nudge, and any user may keep agreeing.

@@ -23,6 +23,7 @@ BROKEN_CONNECTION = (ClientError, HttpProcessingError, ConnectionError)
 MAX_WHOLE_BYTES = 32 * 2**20
 # A connection can be used again only if its body was read to the end, which follows the last event.
 _LINGER_SECONDS = 0.1
+_AHEAD_BYTES = 2**12
 
 
 class Cut(GateError):
@@ -149,21 +150,30 @@ class Reply:
 
     async def follow(self, watchdog: Watchdog, take: Step, keep: int) -> None:
         """Gives whole events to `take` until that returns True, and keeps up to `keep` bytes of them."""
+        paid_for = len(self._kept)
 
         def step(chunk: bytes) -> bool:
+            nonlocal paid_for
             watchdog.progress()
             if not (events := self._feed(chunk)) and not self.reader.ended:
                 self._charge(len(chunk))  # the framer keeps it until its event is whole
                 return False
+            if self._keeping and (size := len(self._kept) + len(events)) > paid_for:
+                paid_for += self._find_room(size - paid_for, keep - paid_for)
             if self._keeping:
-                try:
-                    self._charge(len(events))
-                    self._keep(events, keep, "gated_max_bytes")
-                except GateError:
-                    self._keeping = False  # no bound applies to a live turn; it just cannot be kept
+                self._kept += events
             return take(events)
 
         await self._pump(step)
+
+    def _find_room(self, needed: int, allowed: int) -> int:
+        """Charges for some events ahead. No bound ends a live turn; past one, it just cannot be kept."""
+        if needed <= allowed:
+            with suppress(GateError):
+                self._charge(room := min(needed + _AHEAD_BYTES, allowed))
+                return room
+        self._keeping = False
+        return 0
 
     def _feed(self, chunk: bytes) -> bytes:
         return self.reader.feed(chunk) if chunk else self.reader.end()

@@ -39,7 +39,7 @@ class Backlog:
         self._store, self._writer, self._number = store, secrets.token_hex(6), 0
         self.waiting: deque[Update] = deque()
         self._chars = self._unlogged = 0
-        self._writing, self._urgent = asyncio.Lock(), asyncio.Event()
+        self._writing, self._due = asyncio.Lock(), asyncio.Event()
         self._behind: asyncio.Task[None] | None = None
         self._upkeep: asyncio.Task[None] | None = None
 
@@ -50,7 +50,7 @@ class Backlog:
         self._number, self._chars = self._number + 1, self._chars + size
         self.waiting.append(structs.replace(update, writer=self._writer, number=self._number))
         if update.reviews:  # it has been paid for, and a gate may be killed as soon as it has answered
-            self._urgent.set()
+            self._due.set()
         if self._behind is None or self._behind.done():
             self._behind = _watched(asyncio.create_task(self._write_behind()))
         return None
@@ -104,10 +104,10 @@ class Backlog:
 
     async def _write_behind(self) -> None:
         while self.waiting:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_GATHER_SECONDS):
-                    await self._urgent.wait()
-            self._urgent.clear()
+            gathering = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._due.set)
+            await self._due.wait()
+            gathering.cancel()
+            self._due.clear()
             if await self._flushed():
                 self.keep_up()
             else:
