@@ -2,12 +2,14 @@
 
 import json
 import random
+import tracemalloc
 
+import pytest
 from msgspec import Raw
 
-from advisor_gate.protocols import PROTOCOLS
+from advisor_gate.protocols import PROTOCOLS, resent
 from advisor_gate.protocols.request import Request
-from advisor_gate.protocols.translate import bridge
+from advisor_gate.protocols.translate import bridge, middle
 from advisor_gate.protocols.translate.form import Destination, Thought
 from advisor_gate.protocols.translate.seal import sealed
 from advisor_gate.scripted.turns import Reply
@@ -37,8 +39,8 @@ def oddities(client, provider):
     return [{"role": role, "content": text} for role in roles for text in (" ", "Also.")] + own[client]
 
 
-def step(client, number, size=3000):
-    call = f"call_{number}"
+def step(client, number, size=3000, id_size=0):
+    call = f"call_{number}".ljust(id_size, "x")
     meaning = [("assistant", "call", call, "bash", {"n": number}), ("user", "result", call, "x" * size)]
     return spelled(client, meaning)[PROTOCOLS[client].history_field]
 
@@ -93,3 +95,23 @@ def test_a_call_does_not_get_an_id_that_the_middle_has(client, provider):
 
     [call] = [e for e in PROTOCOLS[client].all_entries(reader.messages(sent)) if e.kind == "call"]
     assert call.id != "call_3"
+
+
+@pytest.mark.parametrize("id_size", [0, 5000], ids=["usual ids", "long ids"])
+def test_the_kept_middles_stay_within_their_limit(id_size, monkeypatch):
+    limit = 2**20
+    monkeypatch.setattr(middle, "_kept", resent.Shelf(limit))
+    tracemalloc.start()
+    try:
+        for run in range(40):
+            history = [{"role": "user", "content": f"Task {run}."}]
+            for number in range(15):
+                history += step("chat", number, id_size=id_size)
+                crossing("chat", "anthropic", history, "agent")
+        full, _ = tracemalloc.get_traced_memory()
+        middle._kept = None
+        held = full - tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+    assert limit / 2 < held < limit * 1.05

@@ -139,7 +139,8 @@ _PARTS = {
 
 
 def _written(kind: str, messages: list[Message]) -> Raw:
-    return Raw(memoryview(encode(items(arranged(messages, kind)[1], _PARTS[kind].write_turn)))[1:-1])
+    """A copy, since a view would keep the encoder's spare room too."""
+    return Raw(encode(items(arranged(messages, kind)[1], _PARTS[kind].write_turn))[1:-1])
 
 
 def _prompt(request: Request, messages: Sequence[Raw] | None, kind: str | None = None) -> Prompt:

@@ -4,6 +4,7 @@ It is cut out where the assistant stops and the user goes on. No turn reaches ac
 three parts give the same bytes apart as together.
 """
 
+import sys
 from bisect import bisect
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from advisor_gate.protocols import resent
 from advisor_gate.protocols.translate.form import Message, Part, Prompt, Text, Thought, Written, call_ids
 
 _MOST_BYTES, _LONGEST = 16 * 2**20, 2 * 2**20
-_BYTES_PER_ID = 128
+_BYTES_PER_PIECE = 256
 
 
 class _Middle(NamedTuple):
@@ -22,6 +23,7 @@ class _Middle(NamedTuple):
     start: int  # in the request's
     end: int
     written: tuple[Written, ...] = ()
+    size: int = 0  # in memory
 
 
 _kept = resent.Shelf[_Middle](_MOST_BYTES)
@@ -55,11 +57,11 @@ def read(
     last = next((at for at in range(stop - 1, middle.place, -1) if _is_cut(said, at)), middle.place)
     if more := said[middle.place : last]:
         piece = Written(tuple(call_ids(more)), write(more))
-        middle = middle._replace(end=last - shift, written=(*middle.written, piece))
+        size = sum([len(piece.items), _BYTES_PER_PIECE, *map(sys.getsizeof, piece.ids)])
+        middle = middle._replace(end=last - shift, written=(*middle.written, piece), size=middle.size + size)
     if middle.written:
         said[middle.place : last] = [Message("written", list(middle.written))]
-        size = sum([len(each.items) + _BYTES_PER_ID * (1 + len(each.ids)) for each in middle.written])
-        _kept.file(owner, view[:settled], middle, size)
+        _kept.file(owner, view[:settled], middle, middle.size)
     return prompt
 
 
