@@ -142,6 +142,16 @@ async def test_a_gate_that_stops_has_delivered_all_that_it_knew(console, start_g
     assert task | {"updated": 0} == own | {"updated": 0}
 
 
+async def test_an_empty_console_says_how_to_gate_a_pod(console):
+    headers = {"authorization": "Bearer admin", "accept": "text/html"}
+    url = f"https://localhost:{console.port}/tasks"
+
+    async with console.http.get(url, ssl=console.trust, headers=headers) as response:
+        page = await response.text()
+
+    assert "advisor-gate.dev/route" in page and "/routes" not in page
+
+
 @only("anthropic")
 async def test_turns_go_on_while_it_is_down_and_a_stopping_gate_waits_for_it(
     console, start_gate, executor, advisor
