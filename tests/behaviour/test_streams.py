@@ -4,6 +4,8 @@ import asyncio
 import json
 import zlib
 
+import pytest
+
 from tests.support import CUT, RESET, STALL, Call, Pause, Raw, Reply, edited, error, interrupted, only, until
 
 EVENT_STREAM = {"content-type": "text/event-stream"}
@@ -131,6 +133,27 @@ async def test_each_bound_stops_a_held_turn_and_hangs_up(start_gate, executor):
         turn = await gate.agent().say("Go.")
         assert turn.status == 502 and name in turn.error
         await until(executor.last.hung_up.is_set)
+
+
+@only("anthropic")
+@pytest.mark.parametrize(("bound", "reviews"), [(100_000, 1), (10_000, 0)])
+async def test_a_live_turn_over_the_bound_arrives_whole_and_is_not_kept(
+    start_gate, executor, advisor, bound, reviews
+):
+    async def slowly(chunks):
+        for chunk in chunks:
+            yield chunk
+            await asyncio.sleep(0.001)
+
+    gate = await start_gate(router={"mode": "shadow", "gated_max_bytes": bound})
+    executor.will(edited("Done. " * 500, slowly))
+    advisor.will(*["APPROVE"] * reviews)
+
+    turn = await gate.agent().say("Go.")
+
+    assert turn.text == "Done. " * 500
+    await gate.stop()
+    assert len(advisor.requests) == reviews
 
 
 @only("anthropic")

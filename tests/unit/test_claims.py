@@ -165,3 +165,19 @@ def test_the_task_the_edits_and_the_last_test_outlast_old_output(form):
     shown = "".join(transcript.render(request.evidence(link, [], [Entry("assistant", "All done.")]), 30_000))
 
     assert all(text in shown for text in (task, *commands, "2 failed", "[held assistant]\n| All done."))
+
+
+@pytest.mark.parametrize(
+    "system", ["Give one command at a time, in ```sh.", "I run what you write."], ids=["taught", "shown"]
+)
+def test_the_same_messages_under_another_system_prompt_are_read_afresh(system):
+    command = "```sh\nls\n```"
+    said = [("user", "Go."), ("assistant", command), ("user", "Observation: a.txt")]
+    messages = [{"role": role, "content": text} for role, text in said]
+
+    def move(system):
+        body = json.dumps({"model": "m", "system": system, "messages": messages}).encode()
+        actions = Reading.of(Policy(), "m", "", {}, Request(PROTOCOLS["anthropic"], body)).actions
+        return actions.move([Entry("assistant", command)])
+
+    assert [move(each) for each in ("Be brief.", system, "Be brief.")] == ["reply", "action", "reply"]
