@@ -25,6 +25,8 @@ SMALL = Workload("held", 8 * KB, 50, turns=180)
 HELD, LIVE = Workload("held"), Workload("live")
 TO_CHAT = replace(HELD, translated_to="chat")
 PACED = Workload("held", turns=6, gap=0.005, together=True)
+# A real agent's turns come apart, so each starts with cold caches and is written to the trail by itself.
+APART = 0.07
 
 Results = dict[str, Result]
 
@@ -107,7 +109,9 @@ async def plans(bench: Bench) -> Outcome:
 
 async def latency(label: str, work: Workload, bench: Bench) -> Outcome:
     """From the request's first byte to the reply's last, one turn at a time, over all rounds' turns."""
-    results = await measure.interleave(bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=60)))
+    results = await measure.interleave(
+        bench, _entries([*bench.gates, NO_PROXY], replace(work, turns=60, pause=APART))
+    )
     rows = [
         Row(
             LATENCY,
@@ -188,8 +192,8 @@ CASES: dict[str, Callable[[Bench], Awaitable[Outcome]]] = {
     "approve-later": partial(cpu, "APPROVE after earlier turns, 400 KB", Workload("approve", later=True), 3),
     "redo-later": partial(cpu, "REDO after earlier turns, 400 KB", Workload("redo", later=True), 3),
     "at-once": partial(cpu, "200 held at once, 400 KB", replace(HELD, turns=200, together=True), 4),
-    "spaced-8k": partial(cpu, "Held, 8 KB, turns 0.1 s apart", replace(SMALL, turns=18, pause=0.1), None),
-    "spaced-400k": partial(cpu, "Held, 400 KB, turns 0.1 s apart", replace(HELD, turns=18, pause=0.1), None),
+    "apart-8k": partial(cpu, "Held, 8 KB, turns apart", replace(SMALL, turns=18, pause=APART), None),
+    "apart-400k": partial(cpu, "Held, 400 KB, turns apart", replace(HELD, turns=18, pause=APART), None),
     "paced-held": partial(cpu, "Held, an event every 5 ms", PACED, 2),
     "paced-live": partial(paced_live, "Live, an event every 5 ms"),
     "chat": partial(cpu, "Held, Chat Completions, 400 KB", replace(HELD, protocol="chat"), 3),
