@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import platform
 
+import psutil
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -183,6 +185,39 @@ async def test_a_request_that_was_admitted_is_not_shed(start_gate, executor, adv
 
     sources = [turn.source for turn in await asyncio.gather(*asking)]
     assert 0 < sources.count("advisor_approve") == len(executor.requests) < 12
+
+
+@only("anthropic")
+async def test_reviews_that_wait_for_the_advisor_keep_no_agent_out(start_gate, executor, advisor):
+    gate = await start_gate(server={"max_buffered_bytes": 2**20}, router={"transcript_max_chars": 50_000})
+    executor.always("Done.")
+    advisor.always(interrupted("APPROVE", pause := Pause()))
+
+    asking = []
+    for number in range(1, 8):  # their requests fit the limit, but not with their transcripts
+        asking.append(asyncio.create_task(gate.agent().say("x" * 100_000)))
+        await until(lambda number=number: len(advisor.requests) == number or asking[-1].done())
+    assert await gate.metric("advisor_gate_buffered_bytes") > 2**20
+    pause.release()
+
+    assert [turn.source for turn in await asyncio.gather(*asking)] == ["advisor_approve"] * 7
+
+
+@only("anthropic")
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told what to keep")
+async def test_the_memory_of_a_burst_goes_back(start_gate, executor):
+    gate = await start_gate(server={"max_buffered_bytes": 2**27})
+    executor.always(interrupted(Call("bash"), pause := Pause()))
+    process = psutil.Process(gate.process.pid)
+    idle = process.memory_info().rss
+
+    asking = [asyncio.create_task(gate.agent().say("x" * 900_000)) for _ in range(120)]
+    await until(lambda: len(executor.requests) == 120)
+    assert process.memory_info().rss > idle + 100e6
+    pause.release()
+    await asyncio.gather(*asking)
+
+    await until(lambda: process.memory_info().rss < idle + 70e6)
 
 
 @pytest.fixture

@@ -88,7 +88,7 @@ def main(names, seconds, parent):
                 attempt(SCENARIOS[name], group, buffered, seconds, Path(folder))
             )
         took, failed = time.monotonic() - started, failed or bool(problem)
-        print(f"{name:28} {peak:>8} {took:4.0f} s  {problem or 'ok'}  {dict(outcomes)}", flush=True)
+        print(f"{name:40} {peak:>8} {took:4.0f} s  {problem or 'ok'}  {dict(outcomes)}", flush=True)
     sys.exit(failed)
 
 

@@ -13,7 +13,7 @@ from functools import cache
 import aiohttp
 from aiohttp import web
 
-from advisor_gate.scripted import messages, sse
+from advisor_gate.scripted import chat, messages, sse
 from tests.support import ADVISOR_KEY, MODEL, Call, Reply
 
 if sys.version_info >= (3, 14):
@@ -49,6 +49,8 @@ def _answer(name):
             return whole, [sse.encode(messages.body(Reply("REDO Test it."), _ASKED))]
         case "done":
             return stream, [b"".join(messages.stream(Reply("Done."), _ASKED))]
+        case "done at length":
+            return stream, [b"".join(_text_stream([_delta("It is done. ")] * 400))]
         case "call":
             return stream, [b"".join(messages.stream(Reply(calls=[Call("bash")]), _ASKED))]
         case "long":
@@ -69,7 +71,8 @@ async def _provide(http):
         sent_back = sent_back or b"Send me back" in chunk
         slow = slow or b"Take your time" in chunk
     reviewing = http.headers.get("x-api-key") == ADVISOR_KEY
-    name = ("redo" if sent_back else "approve") if reviewing else http.headers["x-answer"]
+    asked_for = "done at length" if slow else http.headers.get("x-answer", "done")
+    name = ("redo" if sent_back else "approve") if reviewing else asked_for
     if reviewing:
         await asyncio.sleep(DAWDLE_SECONDS if slow else 0.05)
     headers, chunks = _answer(name)
@@ -284,8 +287,37 @@ async def busy_agents(load):
     """Not too much: 200 conversations of 400 KB, all under review at once. None may be shed."""
     step = b'{"role":"assistant","content":"Look."},{"role":"user","content":"%b"}' % _lines(0.004)
     body = _request(b",".join([b'{"role":"user","content":"Take your time"}', *[step] * 94]))
-    await asyncio.gather(*(load.post(body, headers={"x-session-id": str(n)}) for n in range(200)))
-    assert load.outcomes == {"200": await load.gate.metric("advisor_gate_verdicts_total")} == {"200": 200}
+
+    async def agent(session, delay):
+        await asyncio.sleep(delay)
+        await load.post(body, headers={"x-session-id": session})
+
+    for gap in (0, 0.02):  # together, and then each while the earlier ones are under review
+        await asyncio.gather(*(agent(f"{gap} {number}", number * gap) for number in range(200)))
+    verdicts = await load.gate.metric("advisor_gate_verdicts_total")
+    assert load.outcomes == {"200": verdicts} == {"200": 400}, (load.outcomes, verdicts)
+
+
+def translated(scenario):
+    """The same requests from a Chat client. Its `x-answer` does not reach a provider of another kind."""
+
+    async def run(load):
+        load.url = load.gate.url + chat.PATH
+        await scenario(load)
+
+    return run
+
+
+async def many_conversations(load):
+    """Each leaves its middle in the translation's cache."""
+    step = (
+        b'{"role":"assistant","tool_calls":[{"id":"%b","function":{"name":"bash","arguments":"{}"}}]},'
+        b'{"role":"tool","tool_call_id":"%b","content":"%b"}'
+    )
+    for number in range(1000):
+        ids = [b"%d" % at + b"x" * (20_000 if number % 2 else 20) for at in range(20)]
+        steps = [step % (id, id, _lines(0.02)) for id in ids]
+        await load.post(_request(b",".join([b'{"role":"user","content":"Go %d"}' % number, *steps])))
 
 
 SCENARIOS = {
@@ -308,6 +340,17 @@ SCENARIOS = {
         unfinished_probes,
         unfinished_trailers,
         distinct_sessions,
+        busy_agents,
+    )
+} | {
+    f"translated_{scenario.__name__}": translated(scenario)
+    for scenario in (
+        huge_bodies,
+        huge_text_sent_back,
+        huge_astral_text_reviewed,
+        huge_conversations_reviewed,
+        tiny_messages,
+        many_conversations,
         busy_agents,
     )
 }

@@ -141,11 +141,11 @@ async def _send(exchange: "Exchange", target: Target, prepared: Prepared, size: 
     """`size` is the memory that the body takes beside the client's."""
     if size and not exchange.share.has_room(size):
         raise GateError(503, "no memory is left for the translated request (max_buffered_bytes)", retry=True)
-    exchange.share.adjust(size)
+    exchange.share.adjust_copies(size)
     try:
         return (await exchange.shared.upstreams.call(replace(target, fallbacks=()), lambda _: prepared))[1]
     finally:
-        exchange.share.adjust(-size)
+        exchange.share.adjust_copies(-size)
 
 
 class _Translated(Reply):

@@ -84,7 +84,7 @@ class ReviewCall:
         return True
 
     def _take(self, size: int) -> None:
-        self.exchange.share.adjust(size - self._taken)
+        self.exchange.share.adjust_copies(size - self._taken)
         self._taken = size
 
     async def _reserve(self, wait: bool) -> tuple[Reservation, Refusal | None]:

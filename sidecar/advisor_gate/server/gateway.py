@@ -15,7 +15,7 @@ from advisor_gate.errors import GateError
 from advisor_gate.gate.events import Event
 from advisor_gate.protocols import PROTOCOLS
 from advisor_gate.providers.reply import BROKEN_CONNECTION
-from advisor_gate.server import access, pages
+from advisor_gate.server import access, heap, pages
 from advisor_gate.server.body import read_body
 from advisor_gate.server.dispatch import ENDPOINTS, Dispatch, api_path
 from advisor_gate.server.listener import head_bytes
@@ -147,3 +147,5 @@ class Gateway:
             ).handle(body)
         finally:
             share.release()
+            if self.capacity.has_ebbed(snapshot.server):
+                asyncio.get_running_loop().call_soon(heap.give_back)  # once this request's body is gone too

@@ -12,6 +12,7 @@ from advisor_gate.config.load import Snapshot
 from advisor_gate.config.reload import ConfigFiles
 from advisor_gate.config.schema import split_bind
 from advisor_gate.engine.background import report_failure
+from advisor_gate.server import heap
 from advisor_gate.server.gateway import Gateway
 from advisor_gate.server.listener import Listener
 from advisor_gate.state.store import StoreError
@@ -58,20 +59,14 @@ async def running(
             listening = _listen("metrics_bind", settings.metrics_bind, probes)
             _, metrics_url = await stack.enter_async_context(listening)
         log("listening", url=url, metrics_url=metrics_url, models=list(snapshot.gates))
-        _tune_memory()
+        gc.freeze()  # what start-up made lives for ever, so no collection need look at it again
+        heap.tune()
         if files:
             following = asyncio.create_task(_follow(files, gateway))
             following.add_done_callback(report_failure)
             stack.callback(following.cancel)
         yield url
         await _drain(gateway, site)
-
-
-def _tune_memory() -> None:
-    gc.freeze()  # what start-up made lives for ever, so no collection need look at it again
-    # Once glibc has freed a block of this size it keeps smaller ones, instead of faulting in new pages
-    # for each request's buffers. The block is never written, so it takes no memory.
-    bytes(8 * 2**20)
 
 
 async def _drain(gateway: Gateway, site: web.TCPSite) -> None:
